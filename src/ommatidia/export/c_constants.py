@@ -13,6 +13,7 @@ from ommatidia.export.placement import Placement
 from ommatidia.export.quantised import Block, Layer, QuantisedNet
 from ommatidia.geometry import Floats
 from ommatidia.perception.architecture import LEAST_WEIGHT
+from ommatidia.perception.spec import THINGS
 
 # Generous for a Cortex-M7 at -O2.
 _CODE_BYTES, _STACK_BYTES = 10_000, 5_000
@@ -38,7 +39,7 @@ class Design:
         }
         if "neighbours" in self.tables:
             sizes["REGION_SHARES"] = self.tables["neighbours"].shape[1]
-            sizes["THINGS"] = self.class_names.index("things")
+            sizes["THINGS"] = self.class_names.index(THINGS)
         return sizes
 
     @property

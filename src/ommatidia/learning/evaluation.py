@@ -11,14 +11,13 @@ from ommatidia.errors import InputError
 from ommatidia.eye.eye import Eye
 from ommatidia.eye.neighbours import nearest
 from ommatidia.learning.baseline import commonest_classes
-from ommatidia.learning.data.classes import THINGS
 from ommatidia.learning.data.dataset import Dataset
 from ommatidia.learning.report import Example, Report
 from ommatidia.learning.scores import Tally
 from ommatidia.learning.truth import FacetTruth
 from ommatidia.learning.viewing import Viewing, by_size
 from ommatidia.perception.result import Perception
-from ommatidia.perception.spec import REGION_FACETS
+from ommatidia.perception.spec import REGION_FACETS, THINGS
 from ommatidia.sampling.image import CompoundImage
 from ommatidia.sampling.sensor import Sensor
 

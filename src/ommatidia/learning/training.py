@@ -18,7 +18,6 @@ from ommatidia.files import protect
 from ommatidia.learning.batches import Batches
 from ommatidia.learning.carry import carry_weights
 from ommatidia.learning.checkpoint import Checkpoint
-from ommatidia.learning.data.classes import THINGS
 from ommatidia.learning.data.dataset import Dataset
 from ommatidia.learning.device import best_device
 from ommatidia.learning.lattices import facing_part
@@ -29,7 +28,7 @@ from ommatidia.learning.progress import Progress, silently
 from ommatidia.learning.recipe import SCRATCH, Recipe
 from ommatidia.learning.teacher.lessons import lesson_folders
 from ommatidia.perception.model import model_path
-from ommatidia.perception.spec import ModelSpec
+from ommatidia.perception.spec import THINGS, ModelSpec
 
 _SAVE_EVERY_S = 30
 _WARM_UP = 0.03

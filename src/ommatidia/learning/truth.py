@@ -7,7 +7,8 @@ from typing import Self
 import numpy as np
 from numpy.typing import NDArray
 
-from ommatidia.learning.data.classes import CLASS_NAMES, THINGS
+from ommatidia.learning.data.classes import CLASS_NAMES
+from ommatidia.perception.spec import THINGS
 
 MIN_LABELLED = 0.5
 """A facet or region counts when at least this share of its pixels is labelled."""

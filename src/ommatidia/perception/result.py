@@ -8,6 +8,7 @@ from numpy.typing import NDArray
 
 from ommatidia.perception.ground import FreeGround, find_free_ground
 from ommatidia.perception.objects import Object, find_objects
+from ommatidia.perception.spec import THINGS
 from ommatidia.sampling.image import CompoundImage
 
 
@@ -37,8 +38,8 @@ class Perception:
         or the one of them that the model gives. With neither, there is no answer.
         """
         cues = [] if self.objectness is None else [self.objectness]
-        if self.probabilities is not None and self.class_names and "things" in self.class_names:
-            cues.append(self.probabilities[:, self.class_names.index("things")])
+        if self.probabilities is not None and self.class_names and THINGS in self.class_names:
+            cues.append(self.probabilities[:, self.class_names.index(THINGS)])
         if not cues:
             return None
         scores = np.add.reduce(cues) / len(cues)

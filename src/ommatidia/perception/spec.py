@@ -13,6 +13,8 @@ from ommatidia.eye.eye import Eye
 
 METADATA_KEY = "ommatidia"
 FORMAT_VERSION = 1
+THINGS = "things"
+"""The class whose pixels are objects."""
 REGION_FACETS = 9
 """A region is a facet and its nearest neighbours: `eye.neighbours(REGION_FACETS)`."""
 

@@ -13,13 +13,13 @@ from ommatidia.errors import InputError, naming
 from ommatidia.eye import recipe as eye_file
 from ommatidia.eye.eye import Eye
 from ommatidia.files import PathLike
-from ommatidia.learning.data.classes import THINGS
 from ommatidia.learning.data.dataset import Dataset
 from ommatidia.learning.evaluation import check_scorable
 from ommatidia.learning.recipe import SCRATCH, Recipe
 from ommatidia.learning.sources import draw_chances
 from ommatidia.learning.training import describe
 from ommatidia.learning.viewing import Viewing
+from ommatidia.perception.spec import THINGS
 from ommatidia.settings import read_settings, validated
 from ommatidia.studies.study_file import Budget, Claim, EyeEntry, Row, Setup, Study, Table
 from ommatidia.studies.trial import Photos, Trial

@@ -117,7 +117,7 @@ def test_unlabelled_photos(tmp_path):
     (tmp_path / "unlabelled").mkdir()
     Image.new("RGB", (4, 4)).save(tmp_path / "unlabelled" / "street-1.JPG", "JPEG")
     (tmp_path / "unlabelled" / "notes.txt").write_text("not a photo")
-    assert unlabelled_photos([tmp_path]) == [(tmp_path / "unlabelled" / "street-1.JPG", "street")]
+    assert unlabelled_photos([tmp_path]) == [tmp_path / "unlabelled" / "street-1.JPG"]
 
 
 @pytest.mark.parametrize(

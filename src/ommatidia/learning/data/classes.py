@@ -15,8 +15,6 @@ from ommatidia.errors import InputError
 from ommatidia.files import read_text
 
 CLASS_NAMES = ("background", "things", "ground", "sky", "structure")
-THINGS = "things"
-"""The class whose pixels are objects."""
 VOID = 255
 MAX_FILE_VALUE = 2**16 - 1
 

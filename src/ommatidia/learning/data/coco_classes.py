@@ -1,6 +1,6 @@
 """COCO-Stuff's 182 classes, and which of our five each belongs to."""
 
-from ommatidia.learning.data.classes import THINGS
+from ommatidia.perception.spec import THINGS
 
 # In the order of their ids, 1 to 91.
 _THINGS = """person bicycle car motorcycle airplane bus train truck boat traffic_light fire_hydrant

@@ -10,7 +10,7 @@ from typing import Self
 from ommatidia.errors import InputError
 from ommatidia.files import PathLike
 from ommatidia.learning.data.classes import CLASS_NAMES
-from ommatidia.learning.data.folder import read_folder, source_of
+from ommatidia.learning.data.folder import read_folder
 from ommatidia.learning.data.item import Item as Item
 from ommatidia.learning.data.pairs import SPLITS, UNDIVIDED, Pools, photos_of
 from ommatidia.learning.data.public_sets import public_id, read_coco_10k, read_coco_164k, read_voc
@@ -82,10 +82,10 @@ def open_dataset(paths: Sequence[PathLike], split: str, *, hold_out: bool = True
     return Dataset(names, items, f"{', '.join(map(str, paths))} ({split})")
 
 
-def unlabelled_photos(paths: Sequence[PathLike]) -> list[tuple[Path, str]]:
-    """Each photo in these sets' `unlabelled/` folders, with its source."""
+def unlabelled_photos(paths: Sequence[PathLike]) -> list[Path]:
+    """Each photo in these sets' `unlabelled/` folders."""
     return [
-        (photo, source_of(photo, root))
+        photo
         for root in _distinct(paths)
         if (root / "unlabelled").is_dir()
         for photo in list_images(root / "unlabelled")

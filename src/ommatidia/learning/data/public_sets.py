@@ -8,11 +8,12 @@ from pathlib import Path
 
 from ommatidia.errors import InputError
 from ommatidia.files import read_text
-from ommatidia.learning.data.classes import CLASS_NAMES, THINGS, LabelKey
+from ommatidia.learning.data.classes import CLASS_NAMES, LabelKey
 from ommatidia.learning.data.coco_classes import CLASS_OF, ID_OF
 from ommatidia.learning.data.item import Item
 from ommatidia.learning.data.pairs import UNDIVIDED, Pools, by_name, pair
 from ommatidia.media.images import list_images
+from ommatidia.perception.spec import THINGS
 
 _PUBLIC_ID = re.compile(r"(?:^|[-_])(\d{12}|\d{4}_\d{6})$")
 

@@ -22,7 +22,7 @@ from ommatidia.perception.architecture import (
     MEAN_GAIN,
     NEAR,
 )
-from ommatidia.perception.spec import ModelSpec
+from ommatidia.perception.spec import THINGS, ModelSpec
 
 
 class FacetEncoder(nn.Module):
@@ -65,7 +65,7 @@ class FacetNet(nn.Module):
 
     def __init__(self, spec: ModelSpec) -> None:
         super().__init__()
-        self.things = spec.class_names.index("things") if spec.objectness else None
+        self.things = spec.class_names.index(THINGS) if spec.objectness else None
         self.encoder = FacetEncoder(spec.size)
         self.near = nn.Sequential(*map(Block, NEAR.values()))
         self.far = nn.Sequential(*map(Block, FAR.values()))

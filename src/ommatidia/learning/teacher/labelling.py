@@ -81,7 +81,7 @@ def label(
     _claim(out, dataset, {"steps": steps, "weights": dict(weights or {}), "seed": seed})
 
     images = out / "train" / "images"
-    for photo, _ in unlabelled:
+    for photo in unlabelled:
         # The digest keeps apart different photos of one name.
         name = f"{photo.stem}.{lesson_path(out, photo).stem[:8]}{photo.suffix}"
         with whole_file(images / name) as partial:
