@@ -2,6 +2,7 @@
 
 import numpy as np
 from PIL import Image
+from scipy.io import savemat
 
 CLASSES_CSV = """value,class
 0,background
@@ -45,4 +46,22 @@ def write_scenes(root, train=6, val=2, test=4):
         write_pair(root / split, f"full-{seed}", mask)
         things = np.where(mask == 1, 1, 5).astype(np.uint8)
         write_pair(root / split, f"objects-{seed}", things[:, ::-1], COLOURS[mask[:, ::-1]])
+    return root
+
+
+def save(path, pixels):
+    path.parent.mkdir(parents=True, exist_ok=True)
+    Image.fromarray(np.asarray(pixels, np.uint8)).save(path)
+
+
+def save_classic(path, labels, names):
+    savemat(path, {"S": labels, "names": np.array(names, dtype=object)})
+
+
+def coco_10k(root, labels, names, save_mat=save_classic, photos=("a",)):
+    labels = np.array(labels, np.float64)
+    (root / "annotations").mkdir(parents=True)
+    for name in photos:
+        save(root / "images" / f"{name}.jpg", np.zeros(labels.shape))
+        save_mat(root / "annotations" / f"{name}.mat", labels, names)
     return root

@@ -1,9 +1,10 @@
+import re
 import shutil
 from pathlib import Path
 
 import numpy as np
 import pytest
-from labelled_sets import scene, write_pair
+from labelled_sets import coco_10k, save, scene, write_pair
 
 from ommatidia.errors import InputError
 from ommatidia.studies.plan import read_plan
@@ -91,19 +92,42 @@ def test_data_that_cannot_be_scored_is_refused(study, tmp_path):
         read_plan(study(ONE_ROW))
 
 
-@pytest.fixture
-def named_like_the_real_data(study, tmp_path):
-    for source in ("coco", "coco_things", "voc"):
-        write_pair(tmp_path / "scenes" / "test", f"{source}-1", scene(1))
-    return [tmp_path / "scenes"]
-
-
-def test_the_papers_study_trains_a_row_that_two_tables_share_once(named_like_the_real_data):
-    plan = read_plan(STUDIES / "papers.toml", named_like_the_real_data)
+def test_the_papers_study_trains_a_row_that_two_tables_share_once(study, tmp_path):
+    plan = read_plan(STUDIES / "papers.toml", [tmp_path / "scenes"])
     assert [len(table.rows) for table in plan.tables] == [8, 11, 4]
     assert len(plan.trials()) == 2 * (8 + 11 + 3)
+    near = plan.tables[0].rows[-1].trials[0]
+    assert near.recipe.plane_m == 1.5
+    assert np.linalg.norm(near.eye.origins, axis=1) == pytest.approx(0.110)
 
 
-def test_every_eye_of_the_pixel_study_keeps_to_the_budget(named_like_the_real_data):
-    trials = read_plan(STUDIES / "pixel-budget.toml", named_like_the_real_data).trials().values()
+def test_the_papers_own_recipe_needs_only_the_data_and_budget_in_the_docs(tmp_path):
+    page = (STUDIES.parent / "docs" / "papers.md").read_text(encoding="utf-8")
+    [recipe] = re.findall(r"```toml\n(.*?)```", page, re.DOTALL)
+    text = (STUDIES / "papers.toml").read_text(encoding="utf-8")
+    path = tmp_path / "papers.toml"
+    path.write_text(text[: text.index("\n[data]") + 1] + recipe + text[text.index("[[table]]") :])
+    names = [f"photo{number}" for number in range(20)]
+    coco, voc = tmp_path / "cocostuff-10k-v1.1", tmp_path / "VOCdevkit/VOC2012"
+    coco_10k(coco, [[1, 2]], ["person", "clouds"], photos=names)
+    for name in names:
+        save(voc / "JPEGImages" / f"{name}.jpg", [[0, 0]])
+        save(voc / "SegmentationClass" / f"{name}.png", [[0, 15]])
+    with pytest.raises(InputError, match="no source 'coco'; there is no photo in this split"):
+        read_plan(path)
+    for listing in (coco / "imageLists/test.txt", voc / "ImageSets/Segmentation/val.txt"):
+        listing.parent.mkdir(parents=True)
+        listing.write_text(names[0])
+
+    trials = read_plan(path).trials().values()
+    assert len(trials) == 44
+    for trial in trials:
+        sources = ("coco",) if trial.recipe.network == "segnet" else ("coco", "voc")
+        assert trial.training.dataset.sources == trial.test.dataset.sources == sources
+        assert (trial.recipe.batch_size, trial.recipe.learning_rate) == (256, 1e-4)
+        assert trial.recipe.steps * 256 / len(trial.training.dataset) == pytest.approx(200, rel=0.1)
+
+
+def test_every_eye_of_the_pixel_study_keeps_to_the_budget(study, tmp_path):
+    trials = read_plan(STUDIES / "pixel-budget.toml", [tmp_path / "scenes"]).trials().values()
     assert all(9600 <= len(trial.eye) * trial.eye.size**2 <= 10400 for trial in trials)

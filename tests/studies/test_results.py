@@ -9,6 +9,7 @@ from scipy import stats
 from ommatidia.errors import InputError
 from ommatidia.learning.scores import Tally
 from ommatidia.studies.exports import write_page
+from ommatidia.studies.grids import section
 from ommatidia.studies.intervals import SeedSpread
 from ommatidia.studies.plan import read_plan
 from ommatidia.studies.results import read_results
@@ -25,7 +26,7 @@ score = "accuracy"
 eye = "rings-25"
 rows = [
     {{ name = "small", size = 2, published.accuracy = 0.5 }},
-    {{ name = "middle", size = 4, published.accuracy = 0.7 }},
+    {{ name = "middle", size = 4, published = {{ accuracy = 0.7, miou = 0.3 }} }},
     {{ name = "{ODD}", size = 8 }},
     {{ name = "lost", size = 9 }},
 ]
@@ -104,6 +105,14 @@ def test_a_page_keeps_its_own_words_around_the_tables(results, tmp_path):
     page.write_text("No place for tables")
     with pytest.raises(InputError, match="put the lines"):
         write_page(results, page)
+
+
+def test_a_published_figure_of_another_score_stands_beside_ours(results):
+    [line] = section(results.tables[0]).other_scores
+    # One class is right on 56.5% of the facets, and the other is only ever a wrong guess.
+    measured, _ = line.pop("Measured").split(maxsplit=1)
+    assert float(measured) == pytest.approx(0.565 / 2, abs=0.001)
+    assert line == {"Row": "middle", "Score": "mIoU", "Published": "0.300"}
 
 
 def test_the_docs_hold_the_tables_of_every_committed_results_file(tmp_path):

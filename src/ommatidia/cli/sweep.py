@@ -129,7 +129,7 @@ def _show(results: "Results", page: Path | None) -> None:
     _print([introduction(results)])
     for part in map(section, results.tables):
         scores = [{key: line[key] for key in line if key not in _COSTS} for line in part.scores]
-        _print([f"\n{part.title}. {part.caption}", scores, part.claims])
+        _print([f"\n{part.title}. {part.caption}", scores, part.other_scores, part.claims])
     if page:
         write_page(results, page)
 

@@ -57,7 +57,7 @@ def write_page(results: Results, page: Path) -> None:
     blocks = [before, _text(introduction(results))]
     for part in map(section, results.tables):
         blocks += [f"### {_text(part.title)}", _text(part.caption)]
-        blocks += [_markdown(grid) for grid in (part.scores, part.claims) if grid]
+        blocks += map(_markdown, filter(None, (part.scores, part.other_scores, part.claims)))
     with whole_file(page) as partial:
         partial.write_text("\n\n".join([*blocks, after]), encoding="utf-8")
 

@@ -3,7 +3,7 @@
 from typing import NamedTuple
 
 from ommatidia.learning.scores import Score
-from ommatidia.studies.results import ClaimResult, Results, ScoreName, TableResult
+from ommatidia.studies.results import ClaimResult, Results, RowResult, ScoreName, TableResult
 
 SCORE_TITLES: dict[ScoreName, str] = {
     "miou": "mIoU",
@@ -26,6 +26,8 @@ class Section(NamedTuple):
     title: str
     caption: str
     scores: Grid
+    other_scores: Grid
+    """Ours beside each published figure that is not of the table's own score."""
     claims: Grid
 
 
@@ -56,7 +58,8 @@ def section(table: TableResult) -> Section:
     if table.baseline:
         caption += f" {trivial} scores {_interval(table.baseline, table.score)}."
     claims = [line for claim in table.claims for line in _claim_lines(claim)]
-    return Section(table.name, caption, _filled(_score_lines(table)), _filled(claims))
+    grids = _score_lines(table), _other_lines(table), claims
+    return Section(table.name, caption, *map(_filled, grids))
 
 
 def _score_lines(table: TableResult) -> Grid:
@@ -64,9 +67,7 @@ def _score_lines(table: TableResult) -> Grid:
     return [
         {
             "Row": row.name,
-            "Published": _figure(row.published.get(name), name),
-            "Own facets": _figure(own.value if (own := row.own_scores.get(name)) else None, name),
-            SCORE_TITLES[name]: _interval(row.scores.get(name), name) or _NOTHING,
+            **_beside_published(row, name, SCORE_TITLES[name]),
             "Facets": f"{row.facets:,} of {row.size}×{row.size}",
             "Pixels": f"{row.pixels:,}",
             "Multiply-adds": f"{row.multiply_adds / 1e6:,.1f} M" if row.multiply_adds else "",
@@ -74,6 +75,23 @@ def _score_lines(table: TableResult) -> Grid:
         }
         for row in table.rows
     ]
+
+
+def _other_lines(table: TableResult) -> Grid:
+    return [
+        {"Row": row.name, "Score": SCORE_TITLES[name], **_beside_published(row, name, "Measured")}
+        for row in table.rows
+        for name in row.published
+        if name != table.score
+    ]
+
+
+def _beside_published(row: RowResult, name: ScoreName, title: str) -> dict[str, str]:
+    return {
+        "Published": _figure(row.published.get(name), name),
+        "Own facets": _figure(own.value if (own := row.own_scores.get(name)) else None, name),
+        title: _interval(row.scores.get(name), name) or _NOTHING,
+    }
 
 
 def _claim_lines(claim: ClaimResult) -> Grid:

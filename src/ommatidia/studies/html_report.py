@@ -69,8 +69,8 @@ def _section(table: TableResult) -> Iterator[str]:
     yield _table(numbered, [bool(row.best_for) for row in table.rows])
     pictures = (_image(svg, "svg+xml", title) for title, svg in charts(table).items())
     yield f'<div class="charts">{"".join(pictures)}</div>'
-    if words.claims:
-        yield _table(words.claims, [False] * len(words.claims))
+    for grid in filter(None, (words.other_scores, words.claims)):
+        yield _table(grid, [False] * len(grid))
 
 
 def _table(grid: Grid, marked: list[bool]) -> str:

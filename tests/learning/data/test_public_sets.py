@@ -3,9 +3,8 @@ import csv
 import h5py
 import numpy as np
 import pytest
-from labelled_sets import CLASSES_CSV, write_pair
+from labelled_sets import CLASSES_CSV, coco_10k, save, save_classic, write_pair
 from PIL import Image
-from scipy.io import savemat
 
 from ommatidia.errors import InputError
 from ommatidia.learning.data.coco_classes import CLASS_OF, ID_OF
@@ -18,15 +17,6 @@ NAMES_1_0 = ["unlabeled"] + [
 ]
 
 
-def save(path, pixels):
-    path.parent.mkdir(parents=True, exist_ok=True)
-    Image.fromarray(np.asarray(pixels, np.uint8)).save(path)
-
-
-def save_classic(path, labels, names):
-    savemat(path, {"S": labels, "names": np.array(names, dtype=object)})
-
-
 def save_hdf5(path, labels, names):
     with h5py.File(path, "w", userblock_size=512) as file:
         file["S"] = labels.T
@@ -37,15 +27,6 @@ def save_hdf5(path, labels, names):
         file.create_dataset("names", data=[cells], dtype=h5py.ref_dtype)
     with path.open("r+b") as file:
         file.write(b"MATLAB 7.3 MAT-file".ljust(124) + b"\x00\x02IM")
-
-
-def coco_10k(root, labels, names, save_mat=save_classic, photos=("a",)):
-    labels = np.array(labels, np.float64)
-    (root / "annotations").mkdir(parents=True)
-    for name in photos:
-        save(root / "images" / f"{name}.jpg", np.zeros(labels.shape))
-        save_mat(root / "annotations" / f"{name}.mat", labels, names)
-    return root
 
 
 def classes_in(root):

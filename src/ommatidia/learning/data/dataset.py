@@ -50,9 +50,8 @@ class Dataset:
     def from_sources(self, sources: Collection[str]) -> Self:
         """Only the photos from these sources."""
         if missing := sorted(set(sources) - set(self.sources)):
-            raise InputError(
-                f"{self.name}: no source {missing[0]!r}; there is {', '.join(self.sources)}"
-            )
+            present = ", ".join(self.sources) or "no photo in this split"
+            raise InputError(f"{self.name}: no source {missing[0]!r}; there is {present}")
         return replace(self, items=[item for item in self.items if item.source in sources])
 
 

@@ -16,7 +16,7 @@ _MASK_FOLDERS = ("labels", "masks")
 _SOURCE_PREFIX = re.compile(r"([A-Za-z][A-Za-z_]*)-")
 
 
-def source_of(photo: Path, root: Path) -> str:
+def _source_of(photo: Path, root: Path) -> str:
     """The word before the hyphen in a name like `coco-139.jpg`, or else the set's name."""
     prefix = _SOURCE_PREFIX.match(photo.name)
     return prefix[1] if prefix else root.resolve().name
@@ -45,6 +45,6 @@ def _items(folder: Path, root: Path, key: LabelKey) -> list[Item]:
         raise InputError(f"{folder}: no labels/ folder beside images/")
     model_labelled = (folder / MODEL_LABELLED).exists() or (root / MODEL_LABELLED).exists()
     return [
-        Item(source_of(photo, root), photo, mask, key, model_labelled)
+        Item(_source_of(photo, root), photo, mask, key, model_labelled)
         for photo, mask in pair(list_images(folder / "images"), list_images(masks), masks)
     ]
