@@ -1,5 +1,7 @@
 """Training on small made-up sets, whose colours give the classes away."""
 
+from dataclasses import replace
+
 import numpy as np
 import pytest
 from labelled_sets import COLOURS, scene, write_pair, write_scenes
@@ -79,7 +81,10 @@ def test_a_killed_run_goes_on_to_the_same_weights(network, scenes, tmp_path, mon
         train(recipe, EYE, data, tmp_path / "killed.onnx", kill)
     with pytest.raises(InputError, match="other settings"):
         train(Recipe(network, 6, 2, seed=1), EYE, data, tmp_path / "killed.onnx")
-    train(recipe, EYE, data, tmp_path / "killed.onnx", lambda _, done, total: steps.append(done))
+    with pytest.raises(InputError, match="other settings"):
+        train(recipe, replace(EYE, origins=2 * EYE.origins), data, tmp_path / "killed.onnx")
+    renamed = replace(EYE, name="the same eye")
+    train(recipe, renamed, data, tmp_path / "killed.onnx", lambda _, done, __: steps.append(done))
     train(recipe, EYE, data, tmp_path / "whole.onnx")
     assert steps == [4, 5, 6]
     np.testing.assert_equal(*(read_weights(tmp_path / f"{n}.onnx") for n in ("killed", "whole")))

@@ -15,6 +15,13 @@ from ommatidia.studies.plan import read_plan
 from ommatidia.studies.results import read_results
 from ommatidia.studies.workers import Job, dask_workers, local_workers
 
+TABLE = """
+[[table]]
+name = "T"
+network = "segnet"
+rows = [{ name = "[a]", eye = "rings-25", size = 2 }]
+"""
+
 
 def wait_for(condition):
     deadline = time.monotonic() + 300
@@ -33,7 +40,26 @@ def test_a_job_that_fails_or_dies_stops_no_other(tmp_path):
     assert "noise" in (tmp_path / "log.txt").read_text()
 
 
-def test_a_killed_dask_workers_job_moves_to_the_other(tmp_path):
+@pytest.fixture
+def cluster(tmp_path):
+    """A real scheduler's address on loopback, and the processes of its two workers."""
+    with LocalCluster(n_workers=0, host="127.0.0.1", dashboard_address="127.0.0.1:0") as local:
+        address = local.scheduler_address
+        command = [sys.executable, "-m", "distributed.cli.dask_worker", address, "--no-nanny"]
+        command += ["--nthreads=1", "--host=127.0.0.1", "--dashboard-address=127.0.0.1:0"]
+        command += ["--no-dashboard", f"--local-directory={tmp_path}"]
+        processes = [subprocess.Popen(command) for _ in range(2)]
+        try:
+            with Client(address) as client:
+                client.wait_for_workers(2, timeout=300)
+            yield address, processes
+        finally:
+            for process in processes:
+                process.kill()
+                process.wait()
+
+
+def test_a_killed_dask_workers_job_moves_to_the_other(cluster, tmp_path):
     # The first job to start kills its worker, and would then hold a lock for ever.
     sabotage = f"""
 import filelock, os, signal, time
@@ -48,23 +74,11 @@ else:
 """
     jobs = [Job(partial(exec, sabotage, {}), tmp_path / "log.txt")] * 3
     jobs.append(Job(partial(int, "x"), tmp_path / "log.txt"))
-    with LocalCluster(n_workers=0, host="127.0.0.1", dashboard_address="127.0.0.1:0") as cluster:
-        address = cluster.scheduler_address
-        command = [sys.executable, "-m", "distributed.cli.dask_worker", address, "--no-nanny"]
-        command += ["--nthreads=1", "--host=127.0.0.1", "--dashboard-address=127.0.0.1:0"]
-        command += ["--no-dashboard", f"--local-directory={tmp_path}"]
-        processes = [subprocess.Popen(command) for _ in range(2)]
-        try:
-            with Client(address) as client:
-                client.wait_for_workers(2, timeout=300)
-            with dask_workers(address) as workers:
-                assert workers.at_once == 2
-                results = dict(workers.run(jobs))
-            assert {process.poll() for process in processes} == {None, -signal.SIGKILL}
-        finally:
-            for process in processes:
-                process.kill()
-                process.wait()
+    address, processes = cluster
+    with dask_workers(address) as workers:
+        assert workers.at_once == 2
+        results = dict(workers.run(jobs))
+    assert {process.poll() for process in processes} == {None, -signal.SIGKILL}
     assert [results[index] for index in range(3)] == [None] * 3
     assert "ValueError" in results[3].message
     with FileLock(tmp_path / "lock", timeout=60) as lock:
@@ -79,21 +93,21 @@ def sweep(*arguments):
 
 def test_a_killed_study_goes_on_and_repeats_nothing(study, tmp_path, capsys):
     head = 'seeds = [0]\ndata.folders = ["scenes"]\nbudget = { steps = 3, batch_size = 2 }\n'
-    table = '[[table]]\nname = "T"\nnetwork = "segnet"\neye = "rings-25"\nsize = 2\n'
-    path, out = study(table + 'rows = [{ name = "[a]" }]', head), tmp_path / "study"
+    path, out = study(TABLE, head), tmp_path / "study"
     [trial] = read_plan(path).trials().values()
     with subprocess.Popen([sys.executable, "-m", "ommatidia", "sweep", path]) as first:
         wait_for(lambda: first.poll() is not None or list(trial.folder(out).glob("*.checkpoint")))
         first.kill()
     assert not trial.outcome_path(out).exists()
-    (trial.folder(out) / ".partial-0.onnx").write_bytes(b"half a model")
+    for leftover in (".partial-0.onnx", ".tmp0"):
+        (trial.folder(out) / leftover).write_bytes(b"half a file")
 
     assert sweep(path) == 0
     printed = capsys.readouterr()
     assert "1 of 1 trials to run" in printed.err
     assert printed.err.index("About 0:00:") < printed.err.index("1/1 T, [a], seed 0: done")
     assert "[a]" in printed.out
-    assert not list(out.rglob(".partial*")) + list(out.rglob("*.checkpoint"))
+    assert not list(out.rglob(".*")) + list(out.rglob("*.checkpoint"))
     results = read_results(out / "results.json")
     [row] = results.tables[0].rows
     assert (row.trials, results.tables[0].sources) == ([trial.key], ["full"])
@@ -104,3 +118,22 @@ def test_a_killed_study_goes_on_and_repeats_nothing(study, tmp_path, capsys):
     assert "0 of 1 trials to run" in capsys.readouterr().err
     assert trial.outcome_path(out).stat().st_mtime_ns == written
     assert read_results(out / "results.json") == results
+
+
+def test_a_study_on_a_cluster_outlives_a_worker_that_is_killed_midway(cluster, study, tmp_path):
+    (address, workers), path, out = cluster, study(TABLE), tmp_path / "study"
+    trials = read_plan(path).trials().values()
+    command = [sys.executable, "-m", "ommatidia", "sweep", path, "--scheduler", address]
+    with subprocess.Popen(command) as running:
+        try:
+            wait_for(lambda: running.poll() is not None or list(out.rglob("*.checkpoint")))
+            # Each worker holds one of the two trials, and neither has finished.
+            assert all(trial.folder(out).exists() for trial in trials)
+            assert not any(trial.outcome_path(out).exists() for trial in trials)
+            workers[0].kill()
+            assert running.wait(timeout=300) == 0
+        finally:
+            running.kill()
+    [row] = read_results(out / "results.json").tables[0].rows
+    assert row.trials == [trial.key for trial in trials]
+    assert not list(out.rglob(".*")) + list(out.rglob("*.checkpoint"))

@@ -40,7 +40,9 @@ class Checkpoint:
             raise InputError(f"{self.path}: damaged; delete it to start again") from None
         if int(metadata.get("format_version", 0)) > FORMAT_VERSION:
             raise InputError(f"{self.path}: its format needs a newer ommatidia")
-        if metadata.get("run") != self._run:
+        saved, run = json.loads(metadata.get("run", "{}")), json.loads(self._run)
+        # An eye is known by its geometry, so its name may change.
+        if not saved or any(run.get(key) != saved[key] for key in saved.keys() - {"eye"}):
             raise InputError(
                 f"{self.path}: belongs to an unfinished run with other settings or data; "
                 "repeat that command, delete the file, or choose another output"

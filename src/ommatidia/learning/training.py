@@ -67,7 +67,8 @@ def train(
     run = {
         "recipe": recipe.to_dict() | {"start": Path(recipe.start).name},
         "eye": Path(eye.name).name,
-        "layout": hashlib.sha256(eye.rays().round(6).tobytes()).hexdigest()[:16],
+        "layout": _digest(eye.rays()),
+        "optics": [_digest(a) for a in (eye.origins, eye.acceptance_deg) if a is not None],
         "data": dataset.fingerprint,
         "photos": len(dataset),
         "model_labelled_photos": sum(item.model_labelled for item in dataset.items),
@@ -110,6 +111,10 @@ def _check_output(out: Path, recipe: Recipe) -> None:
         raise InputError(f"{out}: a model is written to an .onnx file")
     if recipe.start not in ("", SCRATCH):
         protect([model_path(recipe.start)], out)
+
+
+def _digest(array: np.ndarray) -> str:
+    return hashlib.sha256(array.round(6).tobytes()).hexdigest()[:16]
 
 
 def _tensor(array: np.ndarray) -> torch.Tensor:

@@ -31,11 +31,14 @@ def carry_out(trial: Trial, out: Path) -> None:
     with FileLock(trial.folder(out) / "lock"):
         if trial.outcome_path(out).exists():
             return
-        for leftover in trial.folder(out).glob(".partial-*"):
-            leftover.unlink()
-        if not trial.model_path(out).exists():
-            train(trial.recipe, trial.eye, trial.training.unchanged(), trial.model_path(out))
-        _score(trial, Model.load(trial.model_path(out))).write(trial.outcome_path(out))
+        model = trial.model_path(out)
+        if not model.exists():
+            train(trial.recipe, trial.eye, trial.training.unchanged(), model)
+        # What a kill may have left: our own and safetensors' partial files, or a spent checkpoint.
+        for pattern in (".partial-*", ".tmp*", "*.checkpoint"):
+            for leftover in trial.folder(out).glob(pattern):
+                leftover.unlink()
+        _score(trial, Model.load(model)).write(trial.outcome_path(out))
 
 
 def _score(trial: Trial, model: Model) -> Outcome:

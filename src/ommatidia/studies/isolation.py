@@ -17,6 +17,9 @@ from typing import Any, NamedTuple
 
 from ommatidia.errors import InputError
 
+# glibc would hand each step's large arrays back to the system, and fault them in again at the next.
+_KEEP_MEMORY = {"MALLOC_TRIM_THRESHOLD_": "4000000000", "MALLOC_MMAP_THRESHOLD_": "1000000000"}
+
 
 class Failure(NamedTuple):
     """Stands in for the result of a call that did not return."""
@@ -28,7 +31,7 @@ def isolated(call: Callable[[], Any], log: Path, threads: int) -> Any:
     """What `call` returns, or a `Failure`. Whatever it prints is added to `log`."""
     log.parent.mkdir(parents=True, exist_ok=True)
     command = [sys.executable, "-P", "-m", __name__]
-    environment = {"OMP_NUM_THREADS": str(threads), **os.environ}
+    environment = {"OMP_NUM_THREADS": str(threads), **_KEEP_MEMORY, **os.environ}
     pipe = subprocess.PIPE
     with (
         log.open("ab") as errors,
