@@ -1,4 +1,7 @@
 import csv
+import os
+import subprocess
+import sys
 from html.parser import HTMLParser
 from pathlib import Path
 
@@ -124,6 +127,13 @@ def test_the_docs_hold_the_tables_of_every_committed_results_file(tmp_path):
             assert (tmp_path / page).read_text(encoding="utf-8") == text
         else:
             assert "has not been run" in text
+
+
+def test_tables_are_printed_whole_whatever_the_code_page():
+    path = ROOT / "studies" / "pixel-budget" / "results.json"
+    command = [sys.executable, "-m", "ommatidia", "sweep", path]
+    printed = subprocess.check_output(command, env=os.environ | {"PYTHONIOENCODING": "cp1252"})
+    assert "\N{MINUS SIGN}0.0" in printed.decode("utf-8")
 
 
 @pytest.mark.parametrize(

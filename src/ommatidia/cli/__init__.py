@@ -2,6 +2,7 @@
 
 import atexit
 import gc
+import io
 import sys
 import warnings
 
@@ -30,6 +31,9 @@ def main(arguments: list[str] | None = None) -> None:
     atexit.register(gc.freeze)
     from ommatidia.cli.app import app
 
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        # Windows would write to a file in a code page that lacks our signs and users' names.
+        sys.stdout.reconfigure(encoding="utf-8", errors=sys.stdout.errors)
     # Pillow remarks on damaged tags, in files that are then either read or refused by name.
     warnings.filterwarnings("ignore", module="PIL")
     try:
