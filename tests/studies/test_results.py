@@ -121,12 +121,11 @@ def test_a_published_figure_of_another_score_stands_beside_ours(results):
 def test_the_docs_hold_the_tables_of_every_committed_results_file(tmp_path):
     for study, page in (("papers", "papers.md"), ("pixel-budget", "studies.md")):
         text = (ROOT / "docs" / page).read_text(encoding="utf-8")
-        if (path := ROOT / "studies" / study / "results.json").exists():
-            (tmp_path / page).write_text(text, encoding="utf-8")
-            write_page(read_results(path), tmp_path / page)
-            assert (tmp_path / page).read_text(encoding="utf-8") == text
-        else:
-            assert "has not been run" in text
+        results = read_results(ROOT / "studies" / study / "results.json")
+        assert not results.unfinished
+        (tmp_path / page).write_text(text, encoding="utf-8")
+        write_page(results, tmp_path / page)
+        assert (tmp_path / page).read_text(encoding="utf-8") == text
 
 
 def test_tables_are_printed_whole_whatever_the_code_page():
