@@ -10,13 +10,13 @@ from torch import nn
 from torch.nn import functional
 
 from ommatidia.learning.networks.mobilenet import MobileBlock, conv_norm
-from ommatidia.perception.architecture import SHAPES
+from ommatidia.perception.architecture import SMALL
 
 
 class MobileNetLRASPP(nn.Module):
     def __init__(self, classes: int = 5) -> None:
         super().__init__()
-        blocks = [MobileBlock(shape) for shape in SHAPES.values()]
+        blocks = [MobileBlock(shape) for shape in SMALL.published.values()]
         stem = nn.Conv2d(3, 16, 3, 2, 1, bias=False), nn.BatchNorm2d(16), nn.Hardswish()
         self.fine = nn.Sequential(*stem, *blocks[:3])
         self.coarse = nn.Sequential(*blocks[3:], conv_norm(96, 576), nn.Hardswish())

@@ -12,7 +12,7 @@ from ommatidia import Eye, Model, Rig, Sampler, read_image
 from ommatidia.learning.bulk import BatchModel
 from ommatidia.learning.data.classes import CLASS_NAMES
 from ommatidia.learning.data.dataset import Dataset
-from ommatidia.learning.model_file import build_network, start_from
+from ommatidia.learning.model_file import build_network
 from ommatidia.learning.networks import cpu_layers
 from ommatidia.learning.recipe import Recipe
 from ommatidia.learning.teacher.answers import TeacherAnswer
@@ -26,12 +26,12 @@ EYE = Eye.load("rings-441")
 MEANINGS = torch.tensor([[[1.0, 0, 0], [0, 1, 0], [0, 1, 1]]])
 
 
-def parameters_and_multiply_adds(name, width=1):
-    spec = replace(describe(Recipe(name), EYE, Dataset(CLASS_NAMES, [])), kinds=True, width=width)
+def parameters_and_multiply_adds(name, large=False):
+    spec = replace(describe(Recipe(name), EYE, Dataset(CLASS_NAMES, [])), kinds=True, large=large)
     network = build_network(spec).eval()
     inputs = {key: torch.tensor(table) for key, table in spec.tables(EYE).items()}
     inputs["pixels"], inputs["coverage"] = torch.rand(1, 441, 10, 10, 3), torch.ones(1, 441)
-    with FlopCounterMode(display=False) as counter:
+    with torch.no_grad(), FlopCounterMode(display=False) as counter:
         network(inputs | {"valid": torch.ones(1, 441, 10, 10, dtype=torch.bool)})
     return sum(each.numel() for each in network.parameters()), counter.get_total_flops() / 2
 
@@ -42,26 +42,16 @@ def test_the_networks_keep_to_their_sizes():
     parameters, multiply_adds = parameters_and_multiply_adds("facetnet")
     assert parameters <= 500_000
     assert multiply_adds <= 45e6
-    assert parameters_and_multiply_adds("facetnet", 2)[1] <= 4 * multiply_adds
+    large = parameters_and_multiply_adds("facetnet", large=True)
+    assert large[0] <= 4 * parameters
+    assert large[1] <= 4 * multiply_adds
 
 
-def test_a_wider_facetnet_starts_with_the_same_answers():
-    spec, answers = Model.load().networks[0].spec, []
-    inputs = {key: torch.tensor(table) for key, table in spec.tables(EYE).items()}
-    image = Sampler(EYE, Rig.unknown_lens(*read_image(PHOTO).shape[1::-1]))(read_image(PHOTO))
-    inputs |= {key: torch.tensor(getattr(image, key))[None] for key in ("pixels", "coverage")}
-    for each in (spec, replace(spec, width=2)):
-        start_from("facetnet", network := build_network(each), each)
-        answers.append({head: network.eval()(inputs)[head] for head in spec.heads})
-    torch.testing.assert_close(*answers, atol=1e-3, rtol=0)
-    reader = network.encoder.to_cell.weight
-    assert not torch.allclose(reader[:, 0], reader[:, 1])
-
-
-def test_the_cpu_kernels_give_pytorchs_gradients(monkeypatch):
+@pytest.mark.parametrize("large", [False, True])
+def test_the_cpu_kernels_give_pytorchs_gradients(large, monkeypatch):
     torch.manual_seed(0)
     eye = Eye.fit(Rig.pinhole(64, 36, 70), 150)
-    spec = replace(describe(Recipe(), EYE, Dataset(CLASS_NAMES, [])), kinds=True)
+    spec = replace(describe(Recipe(large=large), EYE, Dataset(CLASS_NAMES, [])), kinds=True)
     network = build_network(spec).train()
     torch.nn.init.normal_(network.fine.classifier.weight)
     inputs = {key: torch.tensor(table) for key, table in spec.tables(eye).items()}

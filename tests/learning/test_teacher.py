@@ -136,14 +136,15 @@ def test_detr_finds_the_photographer(tmp_path):
     assert top < 0.3 < 0.7 < bottom
 
 
-def test_mobilenets_later_blocks_are_carried_over_unchanged(taught, tmp_path):
-    weights, data, recipe = downloaded(published_weights), open_dataset(taught, "train"), Recipe()
+@pytest.mark.parametrize(("large", "third", "last"), [(False, "2.1", "4.1"), (True, "3.0", "5.1")])
+def test_mobilenets_later_blocks_are_carried_over_unchanged(large, third, last, taught, tmp_path):
+    data, recipe = open_dataset(taught, "train"), Recipe(large=large)
     spec = describe(recipe, EYE, data)
-    network = build_network(spec)
+    weights, network = downloaded(lambda: published_weights(spec.design)), build_network(spec)
     with (tmp_path / "scratch").open("w+b") as scratch:
         start_from_mobilenet(
-            network, 10, Batches(recipe, spec, EYE, data, [], scratch), 2, 0, silently
+            network, spec, Batches(recipe, spec, EYE, data, [], scratch), 2, 0, silently
         )
-    assert torch.equal(network.near[2].filter[0].weight, weights["blocks.2.1.conv_dw.weight"])
-    kept, published = network.far[1].filter[1].weight, weights["blocks.4.1.bn2.weight"]
+    assert torch.equal(network.near[2].filter[0].weight, weights[f"blocks.{third}.conv_dw.weight"])
+    kept, published = network.far[1].filter[1].weight, weights[f"blocks.{last}.bn2.weight"]
     assert torch.isin(kept, published).all()

@@ -19,11 +19,11 @@ CLASSES = ("background", "things", "ground", "sky", "structure")
 CLOSE = 5e-3
 
 
-def spec_for(eye, cells=3, classes=CLASSES, kinds=True, width=1):
+def spec_for(eye, cells=3, classes=CLASSES, kinds=True, large=False):
     things = tuple(name for name in classes if name == "things")
     shape = "facetnet", eye.size, eye.pitch_deg, max(eye.spacing_deg, 1), False, classes
     return ModelSpec(
-        *shape, bool(things), cells=cells, band=True, kinds=kinds, thing_classes=things, width=width
+        *shape, bool(things), cells=cells, band=True, kinds=kinds, thing_classes=things, large=large
     )
 
 
@@ -60,7 +60,7 @@ def lively(spec):
     [
         (Eye.rings(10), {}),
         (Eye.sphere(300, size=4, pitch_deg=3), {}),
-        (Eye.rings(5), {"width": 2}),
+        (Eye.rings(5), {"large": True}),
         (Eye.rings(1), {"classes": ("a", "b"), "kinds": False}),
         (Eye.rings(3, 6, 20, 0.3), {"classes": tuple(map(str, range(40)))}),
         (Eye.rings(4, size=7), {"cells": 1}),

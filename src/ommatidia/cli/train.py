@@ -39,7 +39,7 @@ def train(
     loss: Annotated[str, Option(metavar="NAME", help="Another loss for ceonet.")] = "",
     augment: Annotated[str, Option(metavar="KIND", help="none, light or full.")] = "",
     repeats: Annotated[int, Option(metavar="N", help="Steps that each batch serves.")] = 1,
-    width: Annotated[int, Option(metavar="N", help="Times FacetNet's usual channels.")] = 0,
+    large: Annotated[bool, Option("--large", help="Train the large FacetNet.")] = False,
     weight: Weights = None,
     fov: PhotoFov = None,
     fisheye: PhotoFisheye = None,
@@ -70,7 +70,7 @@ def train(
         sensor=Sensor.load(sensor) if sensor else None,
         start=start,
         repeats=repeats,
-        width=width or (tuned.width if tuned else 1),
+        large=large or bool(tuned and tuned.large),
     )
     viewer = Eye.load(eye).with_optics(size)
     dataset = open_dataset(data, "train", rig=rig, fov_deg=fov, fisheye_deg=fisheye)

@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from ommatidia.geometry import Floats
-from ommatidia.perception.architecture import CELL, CODE, CONTEXT, DETAIL, FAR, NEAR, Shape
+from ommatidia.perception.architecture import DETAIL, SMALL, Shape
 from ommatidia.perception.spec import ModelSpec
 from ommatidia.perception.weights_file import Weights, affine, first_filters
 
@@ -71,7 +71,7 @@ class QuantisedNet:
     joins: dict[str, Block]
     """`smooth` and, with cells, `sharpen`: each adds a coarser map to a finer one, and filters."""
     unseen: NDArray[np.float32]
-    """(CODE,) what a facet's code gains as its coverage falls to 0."""
+    """(code,) what a facet's code gains as its coverage falls to 0."""
 
     @classmethod
     def of(cls, weights: Weights, spec: ModelSpec) -> Self:
@@ -96,14 +96,15 @@ class QuantisedNet:
             )
         if spec.kinds:
             layers |= layers_of(to_kinds="kinds")
-        near, far = _blocks(weights, "near", NEAR), _blocks(weights, "far", FAR)
+        near, far = _blocks(weights, "near", SMALL.near), _blocks(weights, "far", SMALL.far)
         return cls(layers, near, far, joins, weights["encoder.unseen"])
 
     def sizes(self, size: int, rows: int, columns: int) -> dict[str, int]:
         """The C code's dimensions, for facets of `size` pixels and charts of so many cells."""
         filters, to_code = self.layers["filters"], self.layers["to_code"]
         window, positions = math.isqrt(filters.inputs // 3), rows * columns
-        hidden = [positions * CODE if "sharpen" in self.joins else positions // 4 * CONTEXT]
+        code, context = SMALL.code, SMALL.context
+        hidden = [positions * code if "sharpen" in self.joins else positions // 4 * context]
         for block in self.near + self.far:
             positions //= block.stride**2
             hidden.append(positions * block.layers["project"].inputs)
@@ -114,14 +115,14 @@ class QuantisedNet:
             "WINDOW_STRIDE": (size - window) // 2,
             "WINDOWS": math.isqrt(to_code.inputs // filters.outputs),
             "FILTERS": filters.outputs,
-            "CODE": CODE,
-            "CELL": CELL,
-            "CONTEXT": CONTEXT,
+            "CODE": code,
+            "CELL": SMALL.cell,
+            "CONTEXT": context,
             "DETAIL": DETAIL,
             "NEAR_BLOCKS": len(self.near),
             "FAR_BLOCKS": len(self.far),
-            "NEAR_CHANNELS": max(CODE, *(shape.outputs for shape in NEAR.values())),
-            "FAR_CHANNELS": max(shape.outputs for shape in FAR.values()),
+            "NEAR_CHANNELS": max(code, *(shape.outputs for shape in SMALL.near)),
+            "FAR_CHANNELS": max(shape.outputs for shape in SMALL.far),
             "ROWS": rows,
             "COLUMNS": columns,
             "MOST_HIDDEN": max(hidden),
@@ -131,9 +132,9 @@ class QuantisedNet:
         }
 
 
-def _blocks(weights: Weights, stage: str, shapes: dict[str, Shape]) -> list[Block]:
+def _blocks(weights: Weights, stage: str, shapes: list[Shape]) -> list[Block]:
     blocks = []
-    for index, shape in enumerate(shapes.values()):
+    for index, shape in enumerate(shapes):
         parts = ["expand", "filter", "project"] + (["squeeze", "excite"] if shape.squeezed else [])
         layers = {part: _layer(weights, f"{stage}.{index}.{part}") for part in parts}
         blocks.append(Block(shape.stride, "HARD_SWISH" if shape.hardswish else "RELU", layers))

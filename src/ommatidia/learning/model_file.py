@@ -2,7 +2,7 @@
 
 import logging
 import warnings
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
@@ -105,33 +105,17 @@ def start_from(name_or_path: PathLike, network: nn.Module, spec: ModelSpec) -> N
             f"{source.name} is a {made.network} for {made.size}×{made.size} pixels, so it cannot "
             f"start a {spec.network} for {spec.size}×{spec.size}"
         )
-    if spec.width % made.width:
-        raise InputError(
-            f"{source.name} has a width of {made.width}, so it cannot start one of {spec.width}"
-        )
+    if made.large != spec.large:
+        raise InputError(f"{source.name}: a small FacetNet and a large one cannot start each other")
     state = network.state_dict()
     for name, array in read_weights(source.path).items():
         value = torch.tensor(array)
         if "classifier." in name:
-            value = _widened(value, (len(value), *state[name].shape[1:]))
             for index, class_name in enumerate(spec.class_names):
                 if class_name in made.class_names:
                     state[name][index] = value[made.class_names.index(class_name)]
         elif name in state:
-            state[name].copy_(_widened(value, state[name].shape))
-
-
-def _widened(weight: Tensor, shape: Sequence[int]) -> Tensor:
-    """The weights of a layer with copies of each channel, which computes the same.
-
-    The next layer reads the copies in unequal shares, so that they learn differently.
-    """
-    if weight.ndim:
-        weight = weight.repeat_interleave(shape[0] // len(weight), 0)
-    if weight.ndim > 1 and (copies := shape[1] // weight.shape[1]) > 1:
-        noise = torch.randn(*weight.shape[:2], copies, *weight.shape[2:]) * weight.std() / 4
-        weight = (weight[:, :, None] / copies + noise - noise.mean(2, keepdim=True)).flatten(1, 2)
-    return weight
+            state[name].copy_(value)
 
 
 class _OneImage(nn.Module):

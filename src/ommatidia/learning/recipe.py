@@ -42,7 +42,7 @@ AUGMENTS = ("none", "light", "full")
 MAX_BATCH_SIZE = 1024
 SCRATCH = "scratch"
 _WARM_UP = 0.03
-_STORED_IF_SET = ("own_eye", "repeats", "width")
+_STORED_IF_SET = ("own_eye", "repeats", "large")
 
 
 @dataclass(frozen=True)
@@ -73,8 +73,8 @@ class Recipe:
     """Keep FacetNet to the eye that it is trained for, even when it is fully augmented."""
     repeats: int = 1
     """How many steps each batch serves, lit and spliced anew. It keeps a GPU busy."""
-    width: int = 1
-    """FacetNet has this many times its usual channels, at up to the square of that in cost."""
+    large: bool = False
+    """Train the large FacetNet, at up to four times the cost."""
 
     def __post_init__(self) -> None:
         if self.network not in NETWORKS:
@@ -95,10 +95,7 @@ class Recipe:
             f"augment is {', '.join(AUGMENTS)}, not {self.augment!r}": self.augment in AUGMENTS,
             "region_layers must be from 1 to 16": 1 <= self.region_layers <= 16,
             "repeats must be from 1 to 64": 1 <= self.repeats <= 64,
-            "the width must be from 1 to 4": 1 <= self.width <= 4,
-            "only a FacetNet can be wider, and it starts from a model or from scratch": (
-                self.width == 1 or (self.network == "facetnet" and bool(self.start))
-            ),
+            "only FacetNet has a large design": self.network == "facetnet" or not self.large,
             "the seed must be from 0 to 4294967295": 0 <= self.seed < 2**32,
         }
         for rule, kept in rules.items():

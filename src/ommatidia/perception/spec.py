@@ -12,6 +12,7 @@ from ommatidia.camera.rig import Rig
 from ommatidia.errors import InputError, check_version
 from ommatidia.eye.eye import Eye
 from ommatidia.geometry import angle_deg
+from ommatidia.perception.architecture import LARGE, SMALL, Design
 from ommatidia.perception.charts import lay_band, lay_squares
 
 METADATA_KEY = "ommatidia"
@@ -47,8 +48,8 @@ class ModelSpec:
     objectness: bool
     channels: int = 3
     region_layers: int = 4
-    width: int = 1
-    """FacetNet has this many times the channels that `architecture` states."""
+    large: bool = False
+    """Whether FacetNet has the large `design`."""
     cells: int = 1
     """How many answers it gives across a facet."""
     band: bool = False
@@ -59,6 +60,11 @@ class ModelSpec:
     thing_classes: tuple[str, ...] = ()
     made: dict[str, Any] = field(default_factory=dict, compare=False)
     """How it was trained: recipe, data and version."""
+
+    @property
+    def design(self) -> Design:
+        """FacetNet's dimensions."""
+        return LARGE if self.large else SMALL
 
     @property
     def heads(self) -> list[str]:

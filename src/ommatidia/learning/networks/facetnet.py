@@ -1,7 +1,7 @@
 """FacetNet: one small network for classes and objectness on any eye.
 
 Each facet is encoded on its own. The codes are pooled onto a chart, where the later blocks of
-MobileNetV3-Small gather context. Each facet is then classified from that context and its own code,
+MobileNetV3 gather context. Each facet is then classified from that context and its own code,
 and each of its cells from that and the filters that lie on it. The network never sees the lattice,
 only the tables of `perception.charts`.
 """
@@ -15,17 +15,12 @@ from ommatidia.learning.networks.cpu_layers import Depthwise, Linear, Pointwise,
 from ommatidia.learning.networks.mobilenet import MobileBlock, conv_norm, depthwise_norm
 from ommatidia.learning.networks.parts import Inputs, mix, tone, with_detail_gain
 from ommatidia.perception.architecture import (
-    CELL,
-    CODE,
-    CONTEXT,
     DETAIL,
     DETAIL_GAIN,
-    FAR,
-    FILTERS,
     LEAST_WEIGHT,
     MEAN_GAIN,
-    NEAR,
     SEEN_WEIGHT,
+    Design,
     encoder_window,
 )
 from ommatidia.perception.spec import KINDS, ModelSpec
@@ -34,24 +29,24 @@ from ommatidia.perception.spec import KINDS, ModelSpec
 class FacetEncoder(nn.Module):
     """Filters over at most 3×3 overlapping windows of a facet, then one dense layer."""
 
-    def __init__(self, size: int, width: int) -> None:
+    def __init__(self, size: int, design: Design) -> None:
         super().__init__()
         self.window, self.stride = encoder_window(size)
-        places, filters, code = 1 if self.window == size else 9, width * FILTERS, width * CODE
+        places, filters, code = 1 if self.window == size else 9, design.filters, design.code
         self.filters = nn.Parameter(torch.randn(filters, self.window**2, 3) / (2 * self.window))
         self.bias = nn.Parameter(torch.zeros(filters))
         self.dense = Linear(places * filters, code, bias=False)
         self.norm = nn.BatchNorm1d(code)
         self.unseen = nn.Parameter(torch.zeros(code))
-        self.to_cell = Linear(code, width * CELL)
+        self.to_cell = Linear(code, design.cell)
 
     def kernel(self) -> tuple[Tensor, Tensor]:
-        """The (FILTERS, window, window × 3) weights for toned pixels, and their bias."""
+        """The (filters, window, window × 3) weights for toned pixels, and their bias."""
         weight = with_detail_gain(self.filters, DETAIL_GAIN, MEAN_GAIN)
         return weight.reshape(len(weight), self.window, -1), self.bias - weight.sum(dim=(1, 2)) / 2
 
     def forward(self, pixels: Tensor, coverage: Tensor) -> tuple[Tensor, Tensor]:
-        """(M, S, S, 3) linear light and (M,) coverage to (M, CODE), and each window's FILTERS."""
+        """(M, S, S, 3) linear light and (M,) coverage to (M, code), and each window's filters."""
         # Rows of RGB values as a grey image three times as wide, which spares a transpose.
         rows = tone(pixels).flatten(2)
         (weight, bias), window, stride = self.kernel(), self.window, self.stride
@@ -68,26 +63,26 @@ class FacetEncoder(nn.Module):
 class FineHead(nn.Module):
     """What answers for a facet's cells. When new, it gives each cell its facet's answer."""
 
-    def __init__(self, cells: int, classes: int, width: int) -> None:
+    def __init__(self, cells: int, classes: int, design: Design) -> None:
         super().__init__()
-        code, detail = width * CODE, width * DETAIL
-        self.from_first, self.blend = Pointwise(width * CELL, code), Depthwise(code, 3)
-        self.from_facet = Linear(code, cells * detail)
-        self.from_filters = Linear(width * FILTERS, detail, bias=False)
-        self.classifier = Linear(detail, classes, bias=False)
+        code = design.code
+        self.from_first, self.blend = Pointwise(design.cell, code), Depthwise(code, 3)
+        self.from_facet = Linear(code, cells * DETAIL)
+        self.from_filters = Linear(design.filters, DETAIL, bias=False)
+        self.classifier = Linear(DETAIL, classes, bias=False)
         nn.init.zeros_(self.from_first.weight)
         nn.init.zeros_(self.classifier.weight)
         between = torch.tensor([0, 0.5, 0.5])  # After doubling each cell, this interpolates.
         self.blend.weight.data[:] = between.outer(between)
 
     def sharpen(self, context: Tensor, first: Tensor) -> Tensor:
-        """The context on the whole chart, with the edges that the first block's map shows."""
+        """The context on the whole chart, with the edges that the first blocks' map shows."""
         return self.blend(
             functional.interpolate(context, scale_factor=2.0) + self.from_first(first)
         )
 
     def forward(self, facets: Tensor, filtered: Tensor) -> Tensor:
-        """(M, CODE) and (M K K, FILTERS) to what each of the M K K cells adds to the logits."""
+        """(M, code) and (M K K, filters) to what each of the M K K cells adds to the logits."""
         detail = self.from_facet(facets).reshape(-1, self.classifier.in_features)
         detail = detail + self.from_filters(filtered)
         return self.classifier(detail.relu_())
@@ -99,18 +94,16 @@ class FacetNet(nn.Module):
     def __init__(self, spec: ModelSpec) -> None:
         super().__init__()
         self.things = [spec.class_names.index(name) for name in spec.thing_classes]
-        width, classes = spec.width, len(spec.class_names)
-        code, context = width * CODE, width * CONTEXT
-        self.band, self.encoder = spec.band, FacetEncoder(spec.size, width)
-        self.near, self.far = (
-            nn.Sequential(*(MobileBlock(shape.widened(width)) for shape in blocks.values()))
-            for blocks in (NEAR, FAR)
-        )
-        self.from_near, self.from_far = (conv_norm(width * n, context) for n in (48, 96))
+        design, classes = spec.design, len(spec.class_names)
+        code, context, self.sharp = design.code, design.context, design.sharp
+        self.band, self.encoder = spec.band, FacetEncoder(spec.size, design)
+        parts = design.near, design.far
+        self.near, self.far = (nn.Sequential(*map(MobileBlock, shapes)) for shapes in parts)
+        self.from_near, self.from_far = (conv_norm(part[-1].outputs, context) for part in parts)
         self.smooth = depthwise_norm(context, 3, 1, RELU)
         self.from_context, self.from_code = conv_norm(context, code), Linear(code, code)
         self.classifier = Linear(code, classes)
-        self.fine = FineHead(spec.cells**2, classes, width) if spec.cells > 1 else None
+        self.fine = FineHead(spec.cells**2, classes, design) if spec.cells > 1 else None
         self.kinds = Linear(code, len(KINDS)) if spec.kinds else None
 
     def forward(self, inputs: Inputs) -> Inputs:
@@ -121,9 +114,11 @@ class FacetNet(nn.Module):
         cells = self.encoder.to_cell(codes)
         chart, seen = _to_charts(cells.reshape(batch, -1, cells.shape[1]), inputs)
         # On a band, which may be nearly empty, only the cells that see set the blocks' gates.
-        halved, quartered = (_shares(seen, side) if self.band else None for side in (2, 4))
-        near = first = self.near[0](chart)
-        for block in list(self.near)[1:]:
+        whole, halved, quartered = (_shares(seen, n) if self.band else None for n in (1, 2, 4))
+        for block in list(self.near)[: self.sharp]:
+            chart = block(chart, whole)
+        near = chart
+        for block in list(self.near)[self.sharp :]:
             near = block(near, halved)
         far = near
         for block in self.far:
@@ -131,7 +126,7 @@ class FacetNet(nn.Module):
         far = functional.interpolate(self.from_far(far), scale_factor=2.0)
         context = self.smooth((self.from_near(near) + far).relu())
         around = self.from_context(context)
-        around = self.fine.sharpen(around, first) if self.fine else around
+        around = self.fine.sharpen(around, chart) if self.fine else around
 
         facets = (_to_facets(around, inputs).flatten(0, 1) + self.from_code(codes)).relu()
         # Classes come first, since a softmax over a short last axis is slow.

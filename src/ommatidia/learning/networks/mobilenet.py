@@ -1,4 +1,4 @@
-"""The blocks of MobileNetV3-Small (Howard et al., 2019), and its ImageNet weights."""
+"""The blocks of MobileNetV3 (Howard et al., 2019), and their ImageNet weights."""
 
 import numpy as np
 import torch
@@ -6,9 +6,8 @@ from torch import Tensor, nn
 
 from ommatidia.learning.networks.cpu_kernels import HARDSWISH, LINEAR, RELU
 from ommatidia.learning.networks.cpu_layers import Depthwise, Gated, Normalised, Pointwise
-from ommatidia.perception.architecture import SHAPES, Shape
+from ommatidia.perception.architecture import Design, Shape
 
-WEIGHTS = "timm/mobilenetv3_small_100.lamb_in1k"
 IMAGENET_MEAN = np.array([0.485, 0.456, 0.406], np.float32)
 IMAGENET_STD = np.array([0.229, 0.224, 0.225], np.float32)
 """What networks that learnt on ImageNet expect of their input, for sRGB in 0 to 1."""
@@ -46,7 +45,7 @@ class MobileBlock(Gated):
             x + given if self.shape.stride == 1 and self.shape.inputs == self.shape.outputs else x
         )
 
-    def take(self, weights: dict[str, Tensor], name: str) -> None:
+    def take(self, weights: dict[str, Tensor], name: str, published: Shape) -> None:
         """Load a published block. A narrower block keeps the channels that matter most."""
         layers = [("expand", "conv_pw", "bn1"), ("filter", "conv_dw", "bn2")]
         layers += [("project", "conv_pwl", "bn3")]
@@ -60,8 +59,8 @@ class MobileBlock(Gated):
             layer, _, field = key.removeprefix(f"blocks.{name}.").rpartition(".")
             if key.startswith(f"blocks.{name}."):
                 state[f"{homes[layer]}.{field}"] = value
-        if self.shape != SHAPES[name]:
-            state = _narrowed(state, self.shape, SHAPES[name])
+        if self.shape != published:
+            state = _narrowed(state, self.shape, published)
         self.load_state_dict(state)
 
 
@@ -78,21 +77,21 @@ def _narrowed(state: dict[str, Tensor], shape: Shape, full: Shape) -> dict[str, 
     return state
 
 
-def published_weights() -> dict[str, Tensor]:
+def published_weights(design: Design) -> dict[str, Tensor]:
     """Download the ImageNet weights, or take them from the local cache."""
     from huggingface_hub import hf_hub_download
     from safetensors.torch import load_file
 
-    return load_file(hf_hub_download(WEIGHTS, "model.safetensors"))
+    return load_file(hf_hub_download(design.weights, "model.safetensors"))
 
 
 @torch.no_grad()
-def published_front(weights: dict[str, Tensor]) -> nn.Module:
-    """The published layers from a normalised image to 24 channels at a stride of 8."""
+def published_front(design: Design, weights: dict[str, Tensor]) -> nn.Module:
+    """The published layers from a normalised image to a chart's channels, at a stride of 8."""
     stem = nn.Sequential(nn.Conv2d(3, 16, 3, 2, 1, bias=False), nn.BatchNorm2d(16))
     stem[0].load_state_dict({"weight": weights["conv_stem.weight"]})
     stem[1].load_state_dict({key: weights[f"bn1.{key}"] for key in stem[1].state_dict()})
-    blocks = {name: MobileBlock(SHAPES[name]) for name in ("0.0", "1.0")}
+    blocks = {name: MobileBlock(shape) for name, shape in design.front.items()}
     for name, block in blocks.items():
-        block.take(weights, name)
+        block.take(weights, name, block.shape)
     return nn.Sequential(stem, nn.Hardswish(), *blocks.values()).eval()

@@ -65,7 +65,7 @@ def describe(recipe: Recipe, eye: Eye, dataset: Dataset) -> ModelSpec:
         ground_classes=dataset.ground_classes if classes else (),
         thing_classes=things if classes else (),
         region_layers=recipe.region_layers,
-        width=recipe.width,
+        large=recipe.large,
     )
     if reason := spec.misfit(part):
         raise InputError(f"{recipe.network} cannot learn on the eye {eye.name}: {reason}")
@@ -194,7 +194,7 @@ def _initialise(
         start_from(recipe.start, network, spec)
     elif not recipe.start and isinstance(network, FacetNet):
         steps = min(recipe.steps // 4 + 1, 1200)
-        start_from_mobilenet(network, spec.size, batches, steps, recipe.seed, progress)
+        start_from_mobilenet(network, spec, batches, steps, recipe.seed, progress)
 
 
 def _loss(recipe: Recipe, spec: ModelSpec) -> nn.Module:

@@ -21,21 +21,22 @@ from ommatidia.learning.networks.mobilenet import (
 from ommatidia.learning.progress import Progress
 from ommatidia.learning.training.batches import Batches
 from ommatidia.learning.training.canvas import place, warp
-from ommatidia.perception.architecture import FAR, NEAR
+from ommatidia.perception.spec import ModelSpec
 
 _SIDE, _STRIDE, _FACET_PX = 160, 8, 10
 _PHOTOS = 4
 
 
 def start_from_mobilenet(
-    network: FacetNet, size: int, batches: Batches, steps: int, seed: int, progress: Progress
+    network: FacetNet, spec: ModelSpec, batches: Batches, steps: int, seed: int, progress: Progress
 ) -> None:
-    """Set the weights of a new FacetNet for facets of `size` × `size` pixels."""
-    weights = published_weights()
-    for name, block in zip([*NEAR, *FAR], [*network.near, *network.far], strict=True):
+    """Set the weights of a new FacetNet."""
+    design, size = spec.design, spec.size
+    weights = published_weights(design)
+    for name, block in zip(design.kept, [*network.near, *network.far], strict=True):
         assert isinstance(block, MobileBlock)
-        block.take(weights, name)
-    front, encoder = published_front(weights), network.encoder
+        block.take(weights, name, design.published[name])
+    front, encoder = published_front(design, weights), network.encoder
     optimiser = torch.optim.AdamW(encoder.parameters(), 1e-2, weight_decay=0.01)
     schedule = torch.optim.lr_scheduler.CosineAnnealingLR(optimiser, steps)
     random = np.random.default_rng(seed)

@@ -5,17 +5,10 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from ommatidia.perception.architecture import FAR, NEAR, encoder_window
+from ommatidia.perception.architecture import encoder_window
 from ommatidia.perception.integer.kernel import GROUP, LARGEST, LIMITS, RUN
 from ommatidia.perception.spec import KINDS, ModelSpec
 from ommatidia.perception.weights_file import Affine, Weights, affine, first_filters
-
-BLOCKS = {
-    f"{part}.{index}": shape
-    for part, shapes in (("near", NEAR), ("far", FAR))
-    for index, shape in enumerate(shapes.values())
-}
-"""Each block, by the name that its weights have."""
 
 
 class OtherNetworkError(Exception):
@@ -67,14 +60,14 @@ class PackedLayer(NamedTuple):
 
 
 class Layers(dict[str, PackedLayer]):
-    """Every layer by name, and the two arrays that they point into. The weights give their widths.
+    """Every layer by name, and the two arrays that they point into.
 
     The layer `answers` reads a facet's features, after those of its cells if it has several. It
     gives the logits (C, K K) and then the kinds', each less their mean, which no softmax sees.
     """
 
     def __init__(self, spec: ModelSpec, weights: Weights) -> None:
-        self._given = weights
+        self._given, self.design = weights, spec.design
         self._floats, self._wholes = Arena(np.float32), Arena(np.int16)
         self._floats.add(LIMITS)
         self.window, self.stride = encoder_window(spec.size)
@@ -96,7 +89,7 @@ class Layers(dict[str, PackedLayer]):
         _require(self.unseen.shape == (code,) and filters % GROUP == code % GROUP == 0)
         cell = channels = self._dense("encoder.to_cell", code)
         ends = {}
-        for name, shape in BLOCKS.items():
+        for name, shape in self.design.blocks.items():
             hidden = self._dense(f"{name}.expand", channels)
             self._filter(f"{name}.filter", shape.kernel, hidden)
             if shape.squeezed:

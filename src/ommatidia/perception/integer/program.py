@@ -13,7 +13,7 @@ from numpy.typing import NDArray
 from ommatidia.perception.architecture import Shape
 from ommatidia.perception.integer import kernel
 from ommatidia.perception.integer.kernel import GROUP, HARDSWISH, LINEAR, RELU, TILE, Step
-from ommatidia.perception.integer.layers import BLOCKS, Arena, Layers, aligned, padded
+from ommatidia.perception.integer.layers import Arena, Layers, aligned, padded
 
 FACETS_A_JOB = 30
 _VALUES_A_JOB = 10_000
@@ -77,7 +77,7 @@ class Program:
         """What a facet's code gains by being partly unseen."""
         self.codes = self._map(slots, layers["encoder.to_cell"].columns)
         self.to_chart, self.to_facets = self._mixing(self._cells(1), 4), self._mixing(slots, 4)
-        self.shares = {side: self._floats.reserve(self._cells(side)) for side in (2, 4)}
+        self.shares: dict[int, int] = {}
         """How much each square of this many cells a side counts in the gates."""
         self._from_code = self._map(slots, self._code)
         self._from_filters = self._map(slots, layers.windows * self._detail)
@@ -142,9 +142,11 @@ class Program:
         chart, side = self._map(self._cells(1), self.codes.columns), 1
         for row, rows in self._cell_jobs(self._cells(1), 4 * chart.columns):
             self._mix(self.to_chart, row, rows, chart.after(row))
+        design = self._layers.design
+        blocks = design.blocks
         # All blocks share their wide maps, which then stay in the cache.
-        sides = np.cumprod([1, *(shape.stride for shape in BLOCKS.values())]).tolist()
-        widths = [self._layers[f"{name}.filter"].columns for name in BLOCKS]
+        sides = np.cumprod([1, *(shape.stride for shape in blocks.values())]).tolist()
+        widths = [self._layers[f"{name}.filter"].columns for name in blocks]
         inputs = [
             *zip(sides, widths, strict=False),
             (1, self._code),
@@ -157,10 +159,10 @@ class Program:
         outputs = [*zip(sides[1:], widths, strict=True), (1, self._code)]
         wide = self._floats.reserve(max(padded(self._cells(at), TILE) * n for at, n in outputs))
         maps = {}
-        for name, shape in BLOCKS.items():
+        for name, shape in blocks.items():
             chart = maps[name] = self._block(name, shape, chart, side, wide)
             side *= shape.stride
-        near = [chart for name, chart in maps.items() if name.startswith("near")]
+        near = list(maps.values())[: len(design.near)]
 
         far = self._doubled(self._pointwise("from_far", chart, 4), 4)
         self._pointwise("from_near", near[-1], 2, RELU, far, target=self._planes[2])
@@ -168,7 +170,8 @@ class Program:
         if not self._fine:
             return around
         doubled = self._doubled(around, 2, Map(wide, self._code, self._code))
-        self._pointwise("fine.from_first", near[0], 1, LINEAR, doubled, target=self._planes[1])
+        sharp = near[design.sharp - 1]
+        self._pointwise("fine.from_first", sharp, 1, LINEAR, doubled, target=self._planes[1])
         return self._filter("fine.blend", 1, 1, wide, LINEAR)
 
     def _block(self, name: str, shape: Shape, given: Map, side: int, wide: int) -> Map:
@@ -182,6 +185,8 @@ class Program:
 
     def _gate(self, name: str, filtered: Map, side: int) -> int:
         cells, squeeze, excite = self._cells(side), f"{name}.squeeze", f"{name}.excite"
+        if side not in self.shares:
+            self.shares[side] = self._floats.reserve(cells)
         parts = [*self._cell_jobs(cells, filtered.columns // 4, start=False)]
         sums, table = self._map(len(parts), filtered.columns), self._rows_of(filtered, cells)
         self._stage += 1
