@@ -101,9 +101,7 @@ def _only_facetnet(model: Model, eye: Eye) -> Network:
         raise InputError(f"{model.name}: the C build takes one FacetNet; export this to .onnx")
     (network,) = model.networks
     if network.spec.large:
-        raise InputError(
-            f"{model.name}: too large for the C build; export this to .onnx"
-        )
+        raise InputError(f"{model.name}: too large for the C build; export this to .onnx")
     cells = max(len(eye) * network.spec.cells**2, network.tables(eye)["facet_cells"].max() + 1)
     if cells > _MOST_INDEXED:
         raise InputError(

@@ -118,5 +118,14 @@ def stated_kinds(kinds: NDArray[np.bool_]) -> NDArray[np.bool_]:
     return kinds & (kinds.sum(axis=1, keepdims=True) == 1)
 
 
+def of_no_kind(
+    meanings: NDArray[np.bool_], kinds: NDArray[np.bool_], things: NDArray[np.bool_]
+) -> NDArray[np.bool_]:
+    """(257,) which mask values are surely things, of a kind that is not stated."""
+    found = surely(meanings, things)
+    found[: len(kinds)] &= ~stated_kinds(kinds).any(axis=1)
+    return found
+
+
 def _ratio(part: Shares, whole: Shares) -> Shares:
     return np.divide(part, whole, out=np.zeros_like(part), where=whole > 0)

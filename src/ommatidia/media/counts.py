@@ -18,7 +18,7 @@ import numpy as np
 from PIL import Image, PngImagePlugin, UnidentifiedImageError
 
 from ommatidia.errors import InputError
-from ommatidia.files import PathLike, whole_file
+from ommatidia.files import PathLike, is_our_picture, whole_file
 from ommatidia.media import exif, high_depth
 from ommatidia.media.footage import Footage
 from ommatidia.media.frames import Damage, Frame, Pixels
@@ -153,7 +153,7 @@ def _files(
         paths: list[Path] = []
         for each in list_images(path, _PICTURES):
             if each.resolve() not in known:
-                is_frame = each.suffix.lower() in _SUFFIXES and not _is_drawing(each)
+                is_frame = each.suffix.lower() in _SUFFIXES and not is_our_picture(each)
                 (paths if is_frame else others).append(each)
         if not paths:
             raise InputError(f"{path}: holds no raw frames ({' '.join(_SUFFIXES)})")
@@ -183,11 +183,6 @@ def _files(
         files=tuple(dict.fromkeys(paths)),
         passed_over=tuple(others),
     )
-
-
-def _is_drawing(path: Path) -> bool:
-    with _refusing(path), path.open("rb") as file:
-        return b'comment\0{"format_version"' in file.read(2 * _PNG_HEADER_BYTES + 16)
 
 
 def _frame(page: _Page, file: Path, time_s: float, _: object) -> Frame:

@@ -15,7 +15,7 @@ from ommatidia.learning.device import best_device
 from ommatidia.learning.networks.cpu_layers import Depthwise, Linear
 from ommatidia.learning.teacher.backbone import WIDTH
 from ommatidia.learning.teacher.boxes import kinds_in_boxes
-from ommatidia.learning.truth import stated_kinds, surely
+from ommatidia.learning.truth import of_no_kind, stated_kinds, surely
 from ommatidia.perception.spec import KINDS
 
 FINER = 2
@@ -125,7 +125,7 @@ def _kind_shares(
     known = shares @ (stated & is_thing[:, None])
     if boxes is None:
         return known
-    unstated = shares @ (is_thing & ~stated.any(axis=1))
+    unstated = shares @ of_no_kind(item.meanings, item.kinds, things)[: len(stated)]
     return known + unstated[..., None] * kinds_in_boxes(boxes, *unstated.shape)
 
 

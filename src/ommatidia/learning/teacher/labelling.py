@@ -34,7 +34,7 @@ from ommatidia.learning.teacher.answers import (
 from ommatidia.learning.teacher.backbone import BACKBONE, ROWS, Backbone
 from ommatidia.learning.teacher.boxes import Detector
 from ommatidia.learning.teacher.head import Head, Seen, fit_head
-from ommatidia.learning.truth import stated_kinds, surely
+from ommatidia.learning.truth import of_no_kind
 from ommatidia.learning.weighting import draw_chances
 from ommatidia.media.footage import open_footage
 from ommatidia.media.frames import Damage
@@ -214,10 +214,7 @@ def _frames(
 
 
 def _has_things_of_no_kind(item: Item, things: NDArray[np.bool_]) -> bool:
-    unstated = surely(item.meanings, things)[: len(item.kinds)] & ~stated_kinds(item.kinds).any(
-        axis=1
-    )
-    return bool(np.isin(item.load_mask(), np.flatnonzero(unstated)).mean() > 0.08)
+    return bool(of_no_kind(item.meanings, item.kinds, things)[item.load_mask()].mean() > 0.08)
 
 
 def _find_boxes(

@@ -21,9 +21,9 @@ from ommatidia.learning.teacher.boxes import kinds_in_boxes
 from ommatidia.learning.teacher.head import FINER, Head
 from ommatidia.learning.training.canvas import PHOTO_SIDE, fill, warp
 from ommatidia.learning.training.edits import Editor
-from ommatidia.learning.training.feed import Arrays, feed
+from ommatidia.learning.training.feed import Arrays, feed, stacked
 from ommatidia.learning.training.store import Example, Store
-from ommatidia.learning.truth import surely
+from ommatidia.learning.truth import of_no_kind
 from ommatidia.learning.viewing import by_size
 from ommatidia.perception.spec import KINDS
 
@@ -161,7 +161,7 @@ class _Lessons:
         count = max(_PATCHES_A_STEP * PATCH_PX**2 // size.prod(), 1)
         chosen = random.choice(len(alike), count, p=alike / alike.sum())
         shown = [self._show(self._example(index), size, random) for index in chosen]
-        return {name: np.stack([each[name] for each in shown]) for name in shown[0]}
+        return stacked(shown)
 
     def _draw(self, random: np.random.Generator) -> int:
         return int(random.choice(len(self._chances), p=self._chances))
@@ -172,8 +172,7 @@ class _Lessons:
         mask, values = example.photo[..., 3], len(example.meanings)
         if index not in self._boxes or values + len(KINDS) > 255:
             return example
-        unstated = surely(example.meanings, self._things)
-        unstated[:values] &= ~example.kinds.any(axis=1)
+        unstated = of_no_kind(example.meanings, example.kinds > 0, self._things)
         boxed = kinds_in_boxes(self._boxes[index], *mask.shape)
         where = unstated[mask] & boxed.any(axis=2)
         mask[where] = values + boxed[where].argmax(axis=1)

@@ -15,7 +15,7 @@ from ommatidia.learning.recipe import Recipe
 from ommatidia.learning.teacher.head import COMPONENTS
 from ommatidia.learning.training.canvas import OFF_PHOTO, Placement, as_taken, fill, place, warp
 from ommatidia.learning.training.edits import Editor
-from ommatidia.learning.training.feed import Arrays
+from ommatidia.learning.training.feed import Arrays, stacked
 from ommatidia.learning.training.store import Example, Store
 from ommatidia.learning.training.targets import cell_targets, interpolate
 from ommatidia.learning.training.views import View, photo_focal_px, training_views
@@ -75,8 +75,7 @@ class Batches:
         count = max(round(self._recipe.batch_size / larger), 2)
         limits = np.cumsum(self._chances * (self._lens_of == lens))
         examples = [self._draw_for(view, limits, random) for _ in range(count)]
-        shown = [self._show(example, view, random) for example in examples]
-        batch = {name: np.stack([each[name] for each in shown]) for name in shown[0]}
+        batch = stacked([self._show(example, view, random) for example in examples])
         if "several" in batch and not batch["several"].any():
             del batch["several"]
         if "shares" in batch:

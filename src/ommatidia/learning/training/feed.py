@@ -4,9 +4,10 @@ A GPU learns from photos many times as fast as the processors can warp and sampl
 """
 
 import multiprocessing
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
+import numpy as np
 import torch
 from numpy.typing import NDArray
 from torch import Tensor
@@ -21,6 +22,11 @@ _KEPT = 128
 """Repeated batches come from among this many of the newest."""
 _SPLICED = 0.35
 _FACET_AXES = {"pixels": 1, "coverage": 1, "kinds": 1, "shares": 2, "several": 2}
+
+
+def stacked(photos: Sequence[Arrays]) -> Arrays:
+    """One batch from the arrays of each of its photos."""
+    return {name: np.stack([each[name] for each in photos]) for name in photos[0]}
 
 
 def feed(
