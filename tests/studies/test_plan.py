@@ -1,5 +1,6 @@
 import re
 import shutil
+import tomllib
 from pathlib import Path
 
 import numpy as np
@@ -10,6 +11,7 @@ from ommatidia.errors import InputError
 from ommatidia.learning.recipe import Recipe
 from ommatidia.learning.training import describe
 from ommatidia.learning.training.views import training_views
+from ommatidia.studies.analysis import analyse
 from ommatidia.studies.plan import begun_on_other_eyes, read_plan
 
 STUDIES = Path(__file__).parents[2] / "studies"
@@ -142,7 +144,12 @@ def test_the_long_study_learns_from_the_teachers_labels_and_is_not_scored_on_the
     write_pair(taught / "train", "footage-0", scene(7))
     shutil.copy(tmp_path / "scenes" / "classes.csv", taught)
     (taught / "model-labelled.json").write_text("{}")
-    trials = read_plan(shutil.copy(STUDIES / "papers-long.toml", tmp_path)).trials().values()
+    tables = tomllib.loads((STUDIES / "papers-long.toml").read_text(encoding="utf-8"))["table"]
+    for source in {source for table in tables for source in table["weights"]}:
+        write_pair(tmp_path / "scenes" / "train", f"{source}-0", scene(8))
+    plan = read_plan(shutil.copy(STUDIES / "papers-long.toml", tmp_path))
+    assert analyse(plan, tmp_path / "out").data == ["scenes"]
+    trials = plan.trials().values()
     assert len(trials) == 2 * 4
     for trial in trials:
         assert any(item.model_labelled for item in trial.training.dataset.items)

@@ -204,6 +204,7 @@ def test_a_published_figure_of_another_score_stands_beside_ours(results):
 
 def test_the_docs_hold_the_tables_of_every_committed_results_file(tmp_path):
     pages = {"papers": "papers.md", "pixel-budget": "studies.md", "ego-motion": "studies.md"}
+    pages |= {"papers-long": "papers.md"}
     for study, page in pages.items():
         text = (ROOT / "docs" / page).read_text(encoding="utf-8")
         results = read_results(ROOT / "studies" / study / "results.json")

@@ -29,6 +29,18 @@ def wait_for(condition):
         time.sleep(0.02)
 
 
+def test_a_job_that_still_holds_a_lock_leaves_no_warning(tmp_path):
+    job = "import multiprocessing, sys; sys.kept = multiprocessing.Lock()"
+    program = (
+        "import sys; from functools import partial; from pathlib import Path;"
+        "from ommatidia.studies.workers import isolated;"
+        f"print(isolated(partial(exec, {job!r}), Path(sys.argv[1]), 1))"
+    )
+    command = [sys.executable, "-c", program, tmp_path / "log"]
+    ended = subprocess.run(command, capture_output=True, text=True, check=True)
+    assert (ended.stdout, ended.stderr) == ("None\n", "")
+
+
 def test_a_job_that_fails_or_dies_stops_no_other(tmp_path):
     calls = [partial(int, "x"), partial(os._exit, 9), partial(print, "noise"), partial(pow, 2, 5)]
     with local_workers(2) as workers:

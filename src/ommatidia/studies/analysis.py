@@ -9,6 +9,7 @@ import numpy as np
 from ommatidia import __version__
 from ommatidia.eye.fields import locate
 from ommatidia.geometry import Floats
+from ommatidia.learning.data.folder import MODEL_LABELLED
 from ommatidia.learning.evaluation.report import CLASS_MEASURES
 from ommatidia.learning.evaluation.scores import Measure, Score, Tally
 from ommatidia.learning.viewing import Viewing
@@ -36,13 +37,14 @@ def analyse(plan: Plan, out: Path) -> StudyResults:
     """The results of those of a study's trials that have finished in `out`."""
     trials = plan.trials()
     trained = next((trial for trial in trials.values() if isinstance(trial, Trial)), None)
+    folders = trained.test.folders if trained else ()
     comparisons = sum(len(claim.than) for table in plan.tables for claim in table.claims)
     return StudyResults(
         version=FORMAT_VERSION,
         made_by=f"ommatidia {__version__} sweep",
         study=plan.path.stem,
         title=plan.study.title or plan.path.stem,
-        data=[folder.resolve().name for folder in trained.training.folders] if trained else [],
+        data=[each.resolve().name for each in folders if not (each / MODEL_LABELLED).exists()],
         split=plan.study.scoring.split,
         seeds=plan.study.seeds,
         common_facets=len(trained.common) if trained else 0,

@@ -99,10 +99,11 @@ def isolated(call: Callable[[], Any], log: Path, threads: int) -> Any:
     with theirs:
         child.start()
     answers = []
-    with ours, suppress(EOFError, ConnectionError):
-        ours.send(call)
-        answers.append(ours.recv())
-    child.join()
+    with ours:
+        with suppress(EOFError, ConnectionError):
+            ours.send(call)
+            answers.append(ours.recv())
+        child.join()  # Closing the pipe first would end it before it has freed its locks.
     return (
         answers[0]
         if answers
