@@ -7,7 +7,9 @@ import ommatidia as om
 from ommatidia.learning.data.dataset import Dataset, open_dataset
 from ommatidia.learning.evaluation import evaluate
 from ommatidia.learning.evaluation.report import Report
+from ommatidia.perception.model import SHIPPED
 
+FACETNETS = ["facetnet", "facetnet-large"]
 OBJECT_SOURCES = ["coco", "coco_things", "voc"]
 CHANGES = {
     "`rings-261`": ("rings-261", {}),
@@ -40,10 +42,10 @@ def class_score(report: Report, source: str, name: str) -> dict[str, float] | No
     return report.class_scores([source])[name] if report.classes else None
 
 
-def print_models(data: Dataset, training: Dataset) -> Report:
+def print_models(data: Dataset, training: Dataset) -> dict[str, Report]:
     header("Model", "mIoU, `coco`", "mIoU, `stanford`", "Mean IU, `coco`", "Objectness accuracy")
     reports = {}
-    for name in ("facetnet", "segnet", "ceonet"):
+    for name in SHIPPED:
         baseline = training if name == "facetnet" else None
         report = evaluate(om.Model.load(name), om.Eye.load("rings-441"), data, training=baseline)
         scores = [class_score(report, source, "miou") for source in ("coco", "stanford")]
@@ -56,31 +58,30 @@ def print_models(data: Dataset, training: Dataset) -> Report:
     coco, stanford = (class_score(default, s, "commonest_class") for s in ("coco", "stanford"))
     never = default.objectness_scores(OBJECT_SOURCES)["never_an_object"]
     row("Trivial", *map(cell, [coco["miou"], stanford["miou"], coco["mean_iu"], never]))
-    return default
+    return reports
 
 
-def print_details(report: Report) -> None:
-    header("FacetNet", *(f"IoU, {name}" for name in report.class_names), "Calibration error")
-    for source in report.classes:
-        scores = report.class_scores([source])
-        ious = (f"{each['value']:.2f}" for each in scores["class_iou"].values())
-        row(f"`{source}`", *ious, cell(scores["calibration_error"]))
-    for name, scores in {
-        "classes": report.class_scores(),
-        "objectness": report.objectness_scores(OBJECT_SOURCES),
-    }.items():
-        print(f"Calibration error of all {name}: {cell(scores['calibration_error'])}")
+def print_details(reports: dict[str, Report]) -> None:
+    names = reports["facetnet"].class_names
+    header("Model", "Photos", *(f"IoU, {name}" for name in names), "Calibration error")
+    for model in FACETNETS:
+        for source in reports[model].classes:
+            scores = reports[model].class_scores([source])
+            ious = (f"{each['value']:.2f}" for each in scores["class_iou"].values())
+            row(f"`{model}`", f"`{source}`", *ious, cell(scores["calibration_error"]))
+    header("Calibration error", "Classes, both sources", "Objectness")
+    for model in FACETNETS:
+        pools = reports[model].class_scores(), reports[model].objectness_scores(OBJECT_SOURCES)
+        row(f"`{model}`", *(cell(scores["calibration_error"]) for scores in pools))
 
 
-def print_changes(data: Dataset, usual: Report) -> None:
-    header("The same weights", "mIoU, `coco`", "Change", "mIoU, `stanford`", "Change")
-    model, data = om.Model.load(), data.from_sources(list(usual.classes))
+def print_changes(data: Dataset) -> None:
+    sources = ["coco", "stanford"]
+    header("mIoU", *(f"`{model}`, `{source}`" for model in FACETNETS for source in sources))
+    models, data = [om.Model.load(name) for name in FACETNETS], data.from_sources(sources)
     for name, (eye, options) in CHANGES.items():
-        report, cells = evaluate(model, om.Eye.load(eye), data, **options), []
-        for source in ("coco", "stanford"):
-            now, before = (class_score(each, source, "miou") for each in (report, usual))
-            cells += [cell(now), f"{now['value'] - before['value']:+.3f}"]
-        row(name, *cells)
+        reports = [evaluate(model, om.Eye.load(eye), data, **options) for model in models]
+        row(name, *(cell(class_score(r, source, "miou")) for r in reports for source in sources))
 
 
 def main() -> None:
@@ -89,9 +90,8 @@ def main() -> None:
     parser.add_argument("--split", default="val", choices=["val", "test"])
     arguments = parser.parse_args()
     data = open_dataset([arguments.scenes], arguments.split)
-    report = print_models(data, open_dataset([arguments.scenes], "train"))
-    print_details(report)
-    print_changes(data, report)
+    print_details(print_models(data, open_dataset([arguments.scenes], "train")))
+    print_changes(data)
 
 
 if __name__ == "__main__":

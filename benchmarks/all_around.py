@@ -51,10 +51,11 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("samples", type=Path, help="the folder with panoramas/ and rigs/")
     parser.add_argument("taught", type=Path, help="the folder that `ommatidia label` wrote")
+    parser.add_argument("--model", default="facetnet")
     arguments = parser.parse_args()
     teacher, model, eye = (
         load_teacher(arguments.taught),
-        om.Model.load(),
+        om.Model.load(arguments.model),
         om.Eye.load("sphere-5300"),
     )
     elevation = bearing_deg(eye.directions)[1]

@@ -1,4 +1,4 @@
-"""The default model's scores for robots, as in docs/models.md."""
+"""A model's scores for robots, as in docs/models.md."""
 
 import argparse
 from pathlib import Path

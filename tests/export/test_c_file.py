@@ -187,6 +187,7 @@ def test_two_exports_link_into_one_program(tmp_path):
     ("change", "message"),
     [
         ({"models": ["segnet", "ceonet"]}, "takes one FacetNet"),
+        ({"models": ["facetnet-large"]}, "too large for the C build"),
         ({"eye": "drosophila"}, "not Gaussian receptors"),
         (
             {"limits": {"max_flash_bytes": 400_000}},
