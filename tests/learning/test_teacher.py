@@ -140,7 +140,7 @@ def test_detr_finds_the_photographer(tmp_path):
 def test_mobilenets_later_blocks_are_carried_over_unchanged(large, third, last, taught, tmp_path):
     data, recipe = open_dataset(taught, "train"), Recipe(large=large)
     spec = describe(recipe, EYE, data)
-    weights, network = downloaded(lambda: published_weights(spec.design)), build_network(spec)
+    weights, network = downloaded(lambda: published_weights(spec.dimensions)), build_network(spec)
     with (tmp_path / "scratch").open("w+b") as scratch:
         start_from_mobilenet(
             network, spec, Batches(recipe, spec, EYE, data, [], scratch), 2, 0, silently

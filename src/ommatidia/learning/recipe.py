@@ -95,7 +95,7 @@ class Recipe:
             f"augment is {', '.join(AUGMENTS)}, not {self.augment!r}": self.augment in AUGMENTS,
             "region_layers must be from 1 to 16": 1 <= self.region_layers <= 16,
             "repeats must be from 1 to 64": 1 <= self.repeats <= 64,
-            "only FacetNet has a large design": self.network == "facetnet" or not self.large,
+            "only FacetNet can be large": self.network == "facetnet" or not self.large,
             "the seed must be from 0 to 4294967295": 0 <= self.seed < 2**32,
         }
         for rule, kept in rules.items():

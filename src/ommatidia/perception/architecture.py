@@ -16,7 +16,7 @@ class Shape(NamedTuple):
     hardswish: bool
 
 
-class Design(NamedTuple):
+class Dimensions(NamedTuple):
     """A FacetNet of one size: blocks of a MobileNetV3, between its own first and last layers."""
 
     weights: str
@@ -69,7 +69,7 @@ class Design(NamedTuple):
         return [shape.stride for shape in self.near].index(2)
 
 
-SMALL = Design(
+SMALL = Dimensions(
     "timm/mobilenetv3_small_100.lamb_in1k",
     {
         "0.0": Shape(16, 16, 16, 3, 2, 8, False),
@@ -90,7 +90,7 @@ SMALL = Design(
     code=48,
     context=64,
 )
-LARGE = Design(
+LARGE = Dimensions(
     "timm/mobilenetv3_large_100.ra_in1k",
     {
         "0.0": Shape(16, 16, 16, 3, 1, 0, False),

@@ -12,7 +12,7 @@ from ommatidia.camera.rig import Rig
 from ommatidia.errors import InputError, check_version
 from ommatidia.eye.eye import Eye
 from ommatidia.geometry import angle_deg
-from ommatidia.perception.architecture import LARGE, SMALL, Design
+from ommatidia.perception.architecture import LARGE, SMALL, Dimensions
 from ommatidia.perception.charts import lay_band, lay_squares
 
 METADATA_KEY = "ommatidia"
@@ -49,7 +49,7 @@ class ModelSpec:
     channels: int = 3
     region_layers: int = 4
     large: bool = False
-    """Whether FacetNet has the large `design`."""
+    """Whether FacetNet has the large `dimensions`."""
     cells: int = 1
     """How many answers it gives across a facet."""
     band: bool = False
@@ -62,7 +62,7 @@ class ModelSpec:
     """How it was trained: recipe, data and version."""
 
     @property
-    def design(self) -> Design:
+    def dimensions(self) -> Dimensions:
         """FacetNet's dimensions."""
         return LARGE if self.large else SMALL
 

@@ -20,7 +20,7 @@ from ommatidia.perception.architecture import (
     LEAST_WEIGHT,
     MEAN_GAIN,
     SEEN_WEIGHT,
-    Design,
+    Dimensions,
     encoder_window,
 )
 from ommatidia.perception.spec import KINDS, ModelSpec
@@ -29,16 +29,16 @@ from ommatidia.perception.spec import KINDS, ModelSpec
 class FacetEncoder(nn.Module):
     """Filters over at most 3×3 overlapping windows of a facet, then one dense layer."""
 
-    def __init__(self, size: int, design: Design) -> None:
+    def __init__(self, size: int, dimensions: Dimensions) -> None:
         super().__init__()
         self.window, self.stride = encoder_window(size)
-        places, filters, code = 1 if self.window == size else 9, design.filters, design.code
+        places, filters, code = 1 if self.window == size else 9, dimensions.filters, dimensions.code
         self.filters = nn.Parameter(torch.randn(filters, self.window**2, 3) / (2 * self.window))
         self.bias = nn.Parameter(torch.zeros(filters))
         self.dense = Linear(places * filters, code, bias=False)
         self.norm = nn.BatchNorm1d(code)
         self.unseen = nn.Parameter(torch.zeros(code))
-        self.to_cell = Linear(code, design.cell)
+        self.to_cell = Linear(code, dimensions.cell)
 
     def kernel(self) -> tuple[Tensor, Tensor]:
         """The (filters, window, window × 3) weights for toned pixels, and their bias."""
@@ -63,12 +63,12 @@ class FacetEncoder(nn.Module):
 class FineHead(nn.Module):
     """What answers for a facet's cells. When new, it gives each cell its facet's answer."""
 
-    def __init__(self, cells: int, classes: int, design: Design) -> None:
+    def __init__(self, cells: int, classes: int, dimensions: Dimensions) -> None:
         super().__init__()
-        code = design.code
-        self.from_first, self.blend = Pointwise(design.cell, code), Depthwise(code, 3)
+        code = dimensions.code
+        self.from_first, self.blend = Pointwise(dimensions.cell, code), Depthwise(code, 3)
         self.from_facet = Linear(code, cells * DETAIL)
-        self.from_filters = Linear(design.filters, DETAIL, bias=False)
+        self.from_filters = Linear(dimensions.filters, DETAIL, bias=False)
         self.classifier = Linear(DETAIL, classes, bias=False)
         nn.init.zeros_(self.from_first.weight)
         nn.init.zeros_(self.classifier.weight)
@@ -94,16 +94,16 @@ class FacetNet(nn.Module):
     def __init__(self, spec: ModelSpec) -> None:
         super().__init__()
         self.things = [spec.class_names.index(name) for name in spec.thing_classes]
-        design, classes = spec.design, len(spec.class_names)
-        code, context, self.sharp = design.code, design.context, design.sharp
-        self.band, self.encoder = spec.band, FacetEncoder(spec.size, design)
-        parts = design.near, design.far
+        dimensions, classes = spec.dimensions, len(spec.class_names)
+        code, context, self.sharp = dimensions.code, dimensions.context, dimensions.sharp
+        self.band, self.encoder = spec.band, FacetEncoder(spec.size, dimensions)
+        parts = dimensions.near, dimensions.far
         self.near, self.far = (nn.Sequential(*map(MobileBlock, shapes)) for shapes in parts)
         self.from_near, self.from_far = (conv_norm(part[-1].outputs, context) for part in parts)
         self.smooth = depthwise_norm(context, 3, 1, RELU)
         self.from_context, self.from_code = conv_norm(context, code), Linear(code, code)
         self.classifier = Linear(code, classes)
-        self.fine = FineHead(spec.cells**2, classes, design) if spec.cells > 1 else None
+        self.fine = FineHead(spec.cells**2, classes, dimensions) if spec.cells > 1 else None
         self.kinds = Linear(code, len(KINDS)) if spec.kinds else None
 
     def forward(self, inputs: Inputs) -> Inputs:

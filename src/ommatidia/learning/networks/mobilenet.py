@@ -6,7 +6,7 @@ from torch import Tensor, nn
 
 from ommatidia.learning.networks.cpu_kernels import HARDSWISH, LINEAR, RELU
 from ommatidia.learning.networks.cpu_layers import Depthwise, Gated, Normalised, Pointwise
-from ommatidia.perception.architecture import Design, Shape
+from ommatidia.perception.architecture import Dimensions, Shape
 
 IMAGENET_MEAN = np.array([0.485, 0.456, 0.406], np.float32)
 IMAGENET_STD = np.array([0.229, 0.224, 0.225], np.float32)
@@ -77,21 +77,21 @@ def _narrowed(state: dict[str, Tensor], shape: Shape, full: Shape) -> dict[str, 
     return state
 
 
-def published_weights(design: Design) -> dict[str, Tensor]:
+def published_weights(dimensions: Dimensions) -> dict[str, Tensor]:
     """Download the ImageNet weights, or take them from the local cache."""
     from huggingface_hub import hf_hub_download
     from safetensors.torch import load_file
 
-    return load_file(hf_hub_download(design.weights, "model.safetensors"))
+    return load_file(hf_hub_download(dimensions.weights, "model.safetensors"))
 
 
 @torch.no_grad()
-def published_front(design: Design, weights: dict[str, Tensor]) -> nn.Module:
+def published_front(dimensions: Dimensions, weights: dict[str, Tensor]) -> nn.Module:
     """The published layers from a normalised image to a chart's channels, at a stride of 8."""
     stem = nn.Sequential(nn.Conv2d(3, 16, 3, 2, 1, bias=False), nn.BatchNorm2d(16))
     stem[0].load_state_dict({"weight": weights["conv_stem.weight"]})
     stem[1].load_state_dict({key: weights[f"bn1.{key}"] for key in stem[1].state_dict()})
-    blocks = {name: MobileBlock(shape) for name, shape in design.front.items()}
+    blocks = {name: MobileBlock(shape) for name, shape in dimensions.front.items()}
     for name, block in blocks.items():
         block.take(weights, name, block.shape)
     return nn.Sequential(stem, nn.Hardswish(), *blocks.values()).eval()

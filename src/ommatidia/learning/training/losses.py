@@ -48,7 +48,7 @@ class FacetNetLoss(nn.Module):
 
     def __init__(self, spec: ModelSpec) -> None:
         super().__init__()
-        self.imitate = nn.Conv2d(spec.design.context, COMPONENTS, 1)
+        self.imitate = nn.Conv2d(spec.dimensions.context, COMPONENTS, 1)
         ground = torch.tensor([name in spec.ground_classes for name in spec.class_names])
         self.register_buffer("sides", torch.stack([ground, ~ground]).float(), persistent=False)
 

@@ -31,12 +31,12 @@ def start_from_mobilenet(
     network: FacetNet, spec: ModelSpec, batches: Batches, steps: int, seed: int, progress: Progress
 ) -> None:
     """Set the weights of a new FacetNet."""
-    design, size = spec.design, spec.size
-    weights = published_weights(design)
-    for name, block in zip(design.kept, [*network.near, *network.far], strict=True):
+    dimensions, size = spec.dimensions, spec.size
+    weights = published_weights(dimensions)
+    for name, block in zip(dimensions.kept, [*network.near, *network.far], strict=True):
         assert isinstance(block, MobileBlock)
-        block.take(weights, name, design.published[name])
-    front, encoder = published_front(design, weights), network.encoder
+        block.take(weights, name, dimensions.published[name])
+    front, encoder = published_front(dimensions, weights), network.encoder
     optimiser = torch.optim.AdamW(encoder.parameters(), 1e-2, weight_decay=0.01)
     schedule = torch.optim.lr_scheduler.CosineAnnealingLR(optimiser, steps)
     random = np.random.default_rng(seed)

@@ -67,7 +67,7 @@ class Layers(dict[str, PackedLayer]):
     """
 
     def __init__(self, spec: ModelSpec, weights: Weights) -> None:
-        self._given, self.design = weights, spec.design
+        self._given, self.dimensions = weights, spec.dimensions
         self._floats, self._wholes = Arena(np.float32), Arena(np.int16)
         self._floats.add(LIMITS)
         self.window, self.stride = encoder_window(spec.size)
@@ -89,7 +89,7 @@ class Layers(dict[str, PackedLayer]):
         _require(self.unseen.shape == (code,) and filters % GROUP == code % GROUP == 0)
         cell = channels = self._dense("encoder.to_cell", code)
         ends = {}
-        for name, shape in self.design.blocks.items():
+        for name, shape in self.dimensions.blocks.items():
             hidden = self._dense(f"{name}.expand", channels)
             self._filter(f"{name}.filter", shape.kernel, hidden)
             if shape.squeezed:

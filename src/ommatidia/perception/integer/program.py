@@ -142,8 +142,8 @@ class Program:
         chart, side = self._map(self._cells(1), self.codes.columns), 1
         for row, rows in self._cell_jobs(self._cells(1), 4 * chart.columns):
             self._mix(self.to_chart, row, rows, chart.after(row))
-        design = self._layers.design
-        blocks = design.blocks
+        dimensions = self._layers.dimensions
+        blocks = dimensions.blocks
         # All blocks share their wide maps, which then stay in the cache.
         sides = np.cumprod([1, *(shape.stride for shape in blocks.values())]).tolist()
         widths = [self._layers[f"{name}.filter"].columns for name in blocks]
@@ -162,7 +162,7 @@ class Program:
         for name, shape in blocks.items():
             chart = maps[name] = self._block(name, shape, chart, side, wide)
             side *= shape.stride
-        near = list(maps.values())[: len(design.near)]
+        near = list(maps.values())[: len(dimensions.near)]
 
         far = self._doubled(self._pointwise("from_far", chart, 4), 4)
         self._pointwise("from_near", near[-1], 2, RELU, far, target=self._planes[2])
@@ -170,7 +170,7 @@ class Program:
         if not self._fine:
             return around
         doubled = self._doubled(around, 2, Map(wide, self._code, self._code))
-        sharp = near[design.sharp - 1]
+        sharp = near[dimensions.sharp - 1]
         self._pointwise("fine.from_first", sharp, 1, LINEAR, doubled, target=self._planes[1])
         return self._filter("fine.blend", 1, 1, wide, LINEAR)
 
