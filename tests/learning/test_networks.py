@@ -6,7 +6,6 @@ import numpy as np
 import pytest
 import torch
 from pages import PHOTO
-from torch.utils.flop_counter import FlopCounterMode
 
 from ommatidia import Eye, Model, Rig, Sampler, read_image
 from ommatidia.learning.bulk import BatchModel
@@ -21,6 +20,7 @@ from ommatidia.learning.training.losses import CEOnetLoss, FacetNetLoss, SegNetL
 from ommatidia.learning.training.store import Example
 from ommatidia.learning.training.targets import TEACHER_SHARE, cell_targets
 from ommatidia.perception.model import SHIPPED
+from ommatidia.studies.running import network_cost
 
 EYE = Eye.load("rings-441")
 MEANINGS = torch.tensor([[[1.0, 0, 0], [0, 1, 0], [0, 1, 1]]])
@@ -28,12 +28,7 @@ MEANINGS = torch.tensor([[[1.0, 0, 0], [0, 1, 0], [0, 1, 1]]])
 
 def parameters_and_multiply_adds(name, large=False):
     spec = replace(describe(Recipe(name), EYE, Dataset(CLASS_NAMES, [])), kinds=True, large=large)
-    network = build_network(spec).eval()
-    inputs = {key: torch.tensor(table) for key, table in spec.tables(EYE).items()}
-    inputs["pixels"], inputs["coverage"] = torch.rand(1, 441, 10, 10, 3), torch.ones(1, 441)
-    with torch.no_grad(), FlopCounterMode(display=False) as counter:
-        network(inputs | {"valid": torch.ones(1, 441, 10, 10, dtype=torch.bool)})
-    return sum(each.numel() for each in network.parameters()), counter.get_total_flops() / 2
+    return network_cost(spec, EYE)
 
 
 def test_the_networks_keep_to_their_sizes():

@@ -52,13 +52,13 @@ def _score(trial: Trial, model: Model) -> Outcome:
         "own objectness": own.objectness,
     }
     return Outcome(
-        *_cost(model.networks[0].spec, trial.eye),
+        *network_cost(model.networks[0].spec, trial.eye),
         {"classes": list(common.classes), "objectness": list(common.objectness)},
         {name: Tally.joined(each.values()) for name, each in by_source.items() if each},
     )
 
 
-def _cost(spec: ModelSpec, eye: Eye) -> tuple[int, int]:
+def network_cost(spec: ModelSpec, eye: Eye) -> tuple[int, int]:
     """A network's parameters, and its multiply-adds for one frame of this eye."""
     network, shape = build_network(spec).eval(), (1, len(eye), eye.size, eye.size)
     inputs = {name: torch.tensor(table) for name, table in spec.tables(eye).items()}
