@@ -11,10 +11,11 @@ from PIL import Image, ImageFilter
 from scipy import ndimage
 
 from ommatidia.kernels.compiled import compiled, inlined
+from ommatidia.learning.training.barriers import barrier
 from ommatidia.learning.training.store import Example
 from ommatidia.learning.truth import surely
 
-_NEW_FLOORS, _PASTED, _BLURRED = 0.2, 0.25, 0.1
+_NEW_FLOORS, _BARRED, _PASTED, _BLURRED = 0.2, 0.15, 0.25, 0.1
 """The shares of the photos that get each edit, if they can take it."""
 
 
@@ -31,7 +32,7 @@ class Editor:
 
     def __call__(self, example: Example, random: np.random.Generator) -> Example:
         """The example, whose photo may be changed in place."""
-        floor, paste, blur = random.random(3) < (_NEW_FLOORS, _PASTED, _BLURRED)
+        floor, bar, paste, blur = random.random(4) < (_NEW_FLOORS, _BARRED, _PASTED, _BLURRED)
         if (
             floor
             and (
@@ -40,6 +41,8 @@ class Editor:
             > 0.08
         ):
             _lay_floor(example.photo, ground, random)
+        if bar:
+            example = self._bar(example, random)
         if paste and self._things.any():
             feet = np.argwhere(self.ground_chances(example) > 0.8)
             for _ in range(random.integers(1, 3) if len(feet) else 0):
@@ -59,6 +62,32 @@ class Editor:
             grid = example.answer.probabilities[..., self._ground].sum(axis=2, dtype=np.float32)
             believed = np.asarray(Image.fromarray(grid).resize(ids.shape[::-1]))
         return np.where(ground | other, ground, believed).astype(np.float32)
+
+    def _bar(self, example: Example, random: np.random.Generator) -> Example:
+        """Stand a barrier on the ground, that looks like a piece of what lies beyond it."""
+        chances, photo = self.ground_chances(example), example.photo
+        fixed, beyond = ~self._ground & ~self._things, np.argwhere(chances < 0.2)
+        if not (fixed.any() and len(beyond) and (chances > 0.8).mean() > 0.08):
+            return example
+        if len(example.meanings) >= 254:
+            return example
+        picture = Image.fromarray(photo[..., :3])
+        opacity = barrier(chances, picture.size, random)
+        if box := opacity.getbbox():
+            # The lowest of three, since the highest are mostly of the sky or the ceiling.
+            base = 4 * beyond[random.integers(len(beyond), size=3).max()][::-1]
+            size = box[2] - box[0], box[3] - box[1]
+            across, up = np.minimum(size, 0.3 * len(photo)) * random.uniform(0.2, 1, 2) + 1
+            piece = base[[0, 1, 0, 1]] + np.array([-across / 2, -up, across / 2, 1])
+            piece = piece.clip(0, np.tile(picture.size, 2))
+            picture.paste(picture.resize(size, box=tuple(piece)), box, opacity.crop(box))
+        photo[..., :3] = np.asarray(picture)
+        photo[..., 3][np.asarray(opacity) > 127] = len(example.meanings)
+        return example._replace(
+            meanings=np.vstack([example.meanings, fixed]),
+            kinds=np.pad(example.kinds, ((0, 1), (0, 0))),
+            pasted=example.pasted + 1,
+        )
 
     def _paste(
         self, example: Example, foot: NDArray[np.intp], random: np.random.Generator
