@@ -25,7 +25,7 @@ class NetworkDesign(NamedTuple):
 
 NETWORKS = {
     "facetnet": NetworkDesign(
-        ("classes", "objectness", "cells"), "AdamW", ("cross-entropy",), 4000, 24, 1.5e-3, "full"
+        ("classes", "objectness", "cells"), "SOAP", ("cross-entropy",), 4000, 24, 1.5e-3, "full"
     ),
     "segnet": NetworkDesign(("classes",), "RMSprop", ("mse",), 4000, 16, 4e-4, "light"),
     "ceonet": NetworkDesign(

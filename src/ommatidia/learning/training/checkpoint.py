@@ -58,7 +58,8 @@ class Checkpoint:
                 case ["optimiser", index, name]:
                     # In the parameter's own memory layout, which fused optimisers take for granted.
                     like = parameters[place := places[int(index)]][1]
-                    laid_out = torch.empty_like(like).copy_(value) if value.ndim else value
+                    alike = value.shape == like.shape
+                    laid_out = torch.empty_like(like).copy_(value) if alike else value
                     state["state"].setdefault(place, {})[name] = laid_out
         modules.load_state_dict(modules.state_dict() | weights)
         optimiser.load_state_dict(state)

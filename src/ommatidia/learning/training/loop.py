@@ -29,6 +29,7 @@ from ommatidia.learning.training.checkpoint import Checkpoint
 from ommatidia.learning.training.feed import feed, relit, spliced
 from ommatidia.learning.training.losses import CEOnetLoss, FacetNetLoss, SegNetLoss
 from ommatidia.learning.training.pretrained import start_from_mobilenet
+from ommatidia.learning.training.soap import Soap
 from ommatidia.learning.training.views import facing_part
 from ommatidia.learning.truth import stated_kinds
 from ommatidia.perception.architecture import CELLS_ACROSS
@@ -204,6 +205,10 @@ def _loss(recipe: Recipe, spec: ModelSpec) -> nn.Module:
 
 
 def _optimiser(recipe: Recipe, modules: nn.Module) -> torch.optim.Optimizer:
-    if NETWORKS[recipe.network].optimiser == "RMSprop":
+    name, network = NETWORKS[recipe.network].optimiser, modules.get_submodule("network")
+    if name == "SOAP":
+        assert isinstance(network, FacetNet)
+        return Soap(modules.parameters(), [*network.near.parameters(), *network.far.parameters()])
+    if name == "RMSprop":
         return torch.optim.RMSprop(modules.parameters(), foreach=True)
     return torch.optim.AdamW(modules.parameters(), betas=(0.9, 0.99), weight_decay=0.02, fused=True)

@@ -8,7 +8,7 @@ from ommatidia.learning.networks.parts import Inputs
 from ommatidia.learning.teacher.head import COMPONENTS
 from ommatidia.perception.spec import ModelSpec
 
-_KINDS_WEIGHT = 0.5
+_KINDS_WEIGHT, _FEATURES_WEIGHT = 0.5, 3.0
 
 
 class SegNetLoss(nn.Module):
@@ -69,7 +69,7 @@ class FacetNetLoss(nn.Module):
         if "features" in batch:
             guess = self.imitate(outputs["context"]).permute(0, 2, 3, 1).flatten(1, 2)
             likeness = functional.cosine_similarity(guess, batch["features"], dim=-1)
-            loss = loss + _mean(1 - likeness, batch["feature_weights"])
+            loss = loss + _FEATURES_WEIGHT * _mean(1 - likeness, batch["feature_weights"])
         return loss
 
 
