@@ -232,3 +232,13 @@ def test_rounding_keeps_each_weight_and_each_rows_sum(seed, inputs):
     error = layer.weights - weights / layer.steps[:, None]
     assert abs(error).max() < 1
     assert abs(error.sum(axis=1)).max() <= 0.5 + 1e-6
+
+
+def test_filters_are_rounded_so_that_their_errors_cancel_on_a_photo():
+    weights = np.random.default_rng(0).normal(size=(32, 48))
+    windows = (photo() / 255).reshape(60, 4, 80, 12).swapaxes(1, 2).reshape(-1, 48)
+    errors = [
+        np.square(windows @ (layer.weights * layer.steps[:, None] - weights).T).mean()
+        for layer in (make(weights, np.zeros(32)) for make in (Layer.of_pixels, Layer.rounded))
+    ]
+    assert errors[0] < errors[1]

@@ -261,9 +261,11 @@ def _dense(layer: Layer) -> Constant:
 
 
 def _depthwise(layer: Layer) -> Constant:
-    arrays: list[NDArray[Any]] = [layer.weights, layer.steps, layer.biases]
+    assert layer.rests is not None
+    weights = 127 * layer.weights.astype(np.int16) + layer.rests
+    arrays: list[NDArray[Any]] = [weights, layer.steps / 127, layer.biases]
     text = braces([str(math.isqrt(layer.inputs)), *map(unnamed_array, arrays)])
-    return Constant(text, layer.weights.size + 8 * layer.outputs + 16)
+    return Constant(text, weights.nbytes + 8 * layer.outputs + 16)
 
 
 def _block(block: Block) -> Constant:

@@ -10,7 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 _LINE = 96
-_TYPES = {"i": "int8_t", "u": "uint32_t", "f": "float"}
+_TYPES = {"i": "int16_t", "u": "uint32_t", "f": "float"}
 
 
 def string(text: str) -> str:
@@ -59,5 +59,5 @@ def number(value: float) -> str:
 
 
 def unnamed_array(array: NDArray[Any]) -> str:
-    """A flat, constant compound literal of int8, uint32 or floats."""
+    """A flat, constant compound literal of int16, uint32 or floats."""
     return f"(const {_TYPES[array.dtype.kind]}[]){initialiser(array.ravel())}"

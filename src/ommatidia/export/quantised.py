@@ -12,8 +12,13 @@ from ommatidia.perception.architecture import DETAIL, SMALL, Shape
 from ommatidia.perception.spec import ModelSpec
 from ommatidia.perception.weights_file import Weights, affine, first_filters
 
-_SENSITIVE = ("encoder.to_cell", "near.0.project", "near.1.project")
-"""These narrow layers are small, and int8 weights there would cause half of all the error."""
+_SENSITIVE = (
+    *("encoder.to_cell", "near.0.expand", "near.0.project", "near.1.expand", "near.1.project"),
+    *("near.4.project", "kinds"),
+)
+"""These narrow layers are small, and int8 weights there would cause much of the error."""
+_DEPTHWISE = ("filter", "smooth", "blend")
+"""Layers whose names end so work in float, where finer weights cost no time."""
 
 
 class Layer(NamedTuple):
@@ -43,6 +48,23 @@ class Layer(NamedTuple):
         whole = (floor + (rank < raised)).clip(-127, 127)
         rests = np.rint(127 * (exact - whole)).astype(np.int8) if keep_rests else None
         return cls(whole.astype(np.int8), steps, biases, rests)
+
+    @classmethod
+    def of_pixels(cls, weights: NDArray[Any], biases: NDArray[Any]) -> Self:
+        """Round filters over a square of RGB pixels, whose neighbours and colours are alike.
+
+        Each weight's error is passed on to those that are still to be rounded, as far as their
+        pixels can stand in for its own (Frantar et al., 2022).
+        """
+        steps = np.maximum(abs(weights).max(axis=1), 1e-12).astype(np.float64) / 127
+        exact, places = weights / steps[:, None], np.arange(math.isqrt(weights.shape[1] // 3))
+        line = 0.9 ** abs(places - places[:, None])
+        moments = 4 + np.kron(np.kron(line, line), 0.9 + 0.1 * np.eye(3))
+        shares = np.linalg.cholesky(np.linalg.inv(moments)).T
+        for index, share in enumerate(shares):
+            error = exact[:, index] - np.rint(exact[:, index]).clip(-127, 127)
+            exact -= np.outer(error, share / share[index])
+        return cls(np.rint(exact).astype(np.int8), steps, biases)
 
     @property
     def outputs(self) -> int:
@@ -79,7 +101,7 @@ class QuantisedNet:
             return {name: _layer(weights, home) for name, home in homes.items()}
 
         layers = {
-            "filters": Layer.rounded(*first_filters(weights)),
+            "filters": Layer.of_pixels(*first_filters(weights)),
             "to_code": _layer(weights, "encoder.dense"),
             "to_cell": _layer(weights, "encoder.to_cell"),
         }
@@ -142,4 +164,4 @@ def _blocks(weights: Weights, stage: str, shapes: list[Shape]) -> list[Block]:
 
 
 def _layer(weights: Weights, name: str) -> Layer:
-    return Layer.rounded(*affine(weights, name), name in _SENSITIVE)
+    return Layer.rounded(*affine(weights, name), name in _SENSITIVE or name.endswith(_DEPTHWISE))

@@ -14,7 +14,7 @@ typedef struct {
 /* A square of weights for each channel, with a side of 3 or 5. */
 typedef struct {
     int side;
-    const int8_t *weights;
+    const int16_t *weights;
     const float *steps, *biases;
 } Depthwise;
 
@@ -71,11 +71,18 @@ static inline void activate(Activation activation, float *values, int count) {
     }
 }
 
+static void add_rests(const Layer *layer, int first, const int16_t *levels, int32_t *sums) {
+    int32_t rests[4];
+    multiply(layer->rests + (first >> 2) * layer->inputs, levels, layer->inputs, rests);
+    for (int k = 0; k < 4; k++) sums[k] += rests[k] / 127;
+}
+
 /* Four of a layer's outputs, from `first` on. */
 static INLINED void respond(const Layer *layer, int first, const int16_t *levels, float step,
                             float *four) {
     int32_t sums[4];
     multiply(layer->weights + (first >> 2) * layer->inputs, levels, layer->inputs, sums);
+    if (layer->rests) add_rests(layer, first, levels, sums);
     const float *steps = layer->steps + first, *biases = layer->biases + first;
     four[0] = times_plus((float)sums[0] * step, steps[0], biases[0]);
     four[1] = times_plus((float)sums[1] * step, steps[1], biases[1]);
@@ -92,12 +99,6 @@ static void dense(const Layer *layer, const float *inputs, float *outputs) {
     static ALIGNED int16_t levels[MOST_CHANNELS];
     const float step = quantise(inputs, layer->inputs, levels);
     dense_levels(layer, levels, step, outputs);
-    for (int o = 0; layer->rests && o < layer->outputs; o += 4) {
-        int32_t sums[4];
-        multiply(layer->rests + o / 4 * layer->inputs, levels, layer->inputs, sums);
-        for (int k = 0; k < 4; k++)
-            outputs[o + k] += (float)sums[k] * (step * (1.0f / 127)) * layer->steps[o + k];
-    }
 }
 
 static void store(const Map *map, int position, const float *values) {
@@ -122,7 +123,7 @@ static void filter_plane(const Block *block, int channel, const float *plane, in
                          float *filtered) {
     const int side = block->filter.side, columns = COLUMNS / shrunk, row = columns + 2 * MARGIN;
     const float bias = block->filter.biases[channel], step = block->filter.steps[channel];
-    const int8_t *weights = block->filter.weights + channel * side * side;
+    const int16_t *weights = block->filter.weights + channel * side * side;
     float w[25];
     for (int i = 0; i < 25; i++) w[i] = i < side * side ? step * (float)weights[i] : 0;
 
