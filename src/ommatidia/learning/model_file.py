@@ -93,7 +93,11 @@ def save_model(network: nn.Module, spec: ModelSpec, path: Path) -> None:
 
 
 def start_from(name_or_path: PathLike, network: nn.Module, spec: ModelSpec) -> None:
-    """Load a model's weights into a new network. Classes and heads that it lacks start afresh."""
+    """Load a model's weights into a new network. Heads that it lacks start afresh.
+
+    A new class starts as the mean of those that are dropped, or else of all. With random weights
+    it would be far behind the classes that are kept.
+    """
     source = Network(name_or_path)
     made = source.spec
     if (made.network, made.size, made.region_layers) != (
@@ -108,9 +112,11 @@ def start_from(name_or_path: PathLike, network: nn.Module, spec: ModelSpec) -> N
     if made.large != spec.large:
         raise InputError(f"{source.name}: a small FacetNet and a large one cannot start each other")
     state = network.state_dict()
+    dropped = [i for i, name in enumerate(made.class_names) if name not in spec.class_names]
     for name, array in read_weights(source.path).items():
         value = torch.tensor(array)
         if "classifier." in name:
+            state[name][:] = value[dropped or slice(None)].mean(dim=0)
             for index, class_name in enumerate(spec.class_names):
                 if class_name in made.class_names:
                     state[name][index] = value[made.class_names.index(class_name)]
