@@ -23,7 +23,7 @@ WALL_DEG = 10.0
 
 If its end is seen, the camera is more likely tilted, and it is free up to the horizon.
 """
-LIKELY, SURE = 0.5, 0.7
+LIKELY, SURE = 0.5, 0.8
 """Free ground ends at a cell whose chance of ground is under `LIKELY`. It crosses one that is under
 `SURE` only to reach sure ground beyond, as across a reflection."""
 
