@@ -40,7 +40,7 @@ class Layer(NamedTuple):
         under half a step.
         """
         rows = weights.reshape(len(weights), -1).astype(np.float64)
-        steps = np.maximum(abs(rows).max(axis=1), 1e-12) / 127
+        steps = _steps(rows)
         exact = rows / steps[:, None]
         floor = np.floor(exact)
         raised = np.rint((exact - floor).sum(axis=1, keepdims=True))
@@ -56,7 +56,7 @@ class Layer(NamedTuple):
         Each weight's error is passed on to those that are still to be rounded, as far as their
         pixels can stand in for its own (Frantar et al., 2022).
         """
-        steps = np.maximum(abs(weights).max(axis=1), 1e-12).astype(np.float64) / 127
+        steps = _steps(weights)
         exact, places = weights / steps[:, None], np.arange(math.isqrt(weights.shape[1] // 3))
         line = 0.9 ** abs(places - places[:, None])
         moments = 4 + np.kron(np.kron(line, line), 0.9 + 0.1 * np.eye(3))
@@ -152,6 +152,11 @@ class QuantisedNet:
             # No sum of that many products can leave an int32.
             "LEVELS": min(2**14, 2**24 // max(widest, filters.inputs, to_code.inputs)),
         }
+
+
+def _steps(rows: NDArray[Any]) -> Floats:
+    """What a whole weight of 1 stands for, in each row."""
+    return np.maximum(abs(rows).max(axis=1), 1e-12, dtype=np.float64) / 127
 
 
 def _blocks(weights: Weights, stage: str, shapes: list[Shape]) -> list[Block]:

@@ -9,21 +9,21 @@ _FINER = 2
 
 
 def barrier(
-    chances: NDArray[np.float32], size: tuple[int, int], random: np.random.Generator
+    feet: NDArray[np.intp], size: tuple[int, int], random: np.random.Generator
 ) -> Image.Image:
     """The opacity of one barrier in a photo of this width and height.
 
-    `chances` are of ground, at every fourth pixel, and some must be over 0.8.
+    `feet` (M, 2) are the rows and columns at which it may stand.
     """
-    places = 4.0 * np.argwhere(chances > 0.8)[:, ::-1] + 2
+    places = feet[:, ::-1].astype(float)
     horizon = np.quantile(places[:, 1], 0.02) - 0.04 * size[1]
     ends = places[random.integers(len(places), size=2)]
     picture = Image.new("L", (_FINER * size[0], _FINER * size[1]))
     pen = ImageDraw.Draw(picture)
 
-    def panel(feet: NDArray[np.float64], low: float, high: float) -> None:
-        """Upright, between two feet, from one share of the camera's height to another."""
-        lower, upper = (feet - np.outer(feet[:, 1] - horizon, [0, each]) for each in (low, high))
+    def panel(base: NDArray[np.float64], low: float, high: float) -> None:
+        """Upright, between two places, from one share of the camera's height to another."""
+        lower, upper = (base - np.outer(base[:, 1] - horizon, [0, each]) for each in (low, high))
         pen.polygon((_FINER * np.vstack([lower, upper[::-1]])).ravel().tolist(), 255)
 
     def post(foot: NDArray[np.float64], thickness: float, high: float) -> None:

@@ -17,6 +17,9 @@ from ommatidia.learning.truth import surely
 
 _NEW_FLOORS, _BARRED, _PASTED, _BLURRED = 0.2, 0.15, 0.25, 0.1
 """The shares of the photos that get each edit, if they can take it."""
+_LEAST_GROUND = 0.08
+"""The share of a photo that must be ground, for a new floor or a barrier."""
+_MOST_VALUES = 254
 
 
 class Editor:
@@ -38,15 +41,15 @@ class Editor:
             and (
                 ground := surely(example.meanings, self._ground).take(example.photo[..., 3])
             ).mean()
-            > 0.08
+            > _LEAST_GROUND
         ):
             _lay_floor(example.photo, ground, random)
         if bar:
             example = self._bar(example, random)
         if paste and self._things.any():
-            feet = np.argwhere(self.ground_chances(example) > 0.8)
+            feet = _feet(self.ground_chances(example))
             for _ in range(random.integers(1, 3) if len(feet) else 0):
-                example = self._paste(example, 4 * feet[random.integers(len(feet))] + 2, random)
+                example = self._paste(example, feet[random.integers(len(feet))], random)
         if blur:
             radii = tuple(random.uniform(0.3, [2.2, 1.2]))
             picture = Image.fromarray(example.photo[..., :3])
@@ -67,12 +70,13 @@ class Editor:
         """Stand a barrier on the ground, that looks like a piece of what lies beyond it."""
         chances, photo = self.ground_chances(example), example.photo
         fixed, beyond = ~self._ground & ~self._things, np.argwhere(chances < 0.2)
-        if not (fixed.any() and len(beyond) and (chances > 0.8).mean() > 0.08):
+        feet = _feet(chances)
+        if not (fixed.any() and len(beyond) and len(feet) / chances.size > _LEAST_GROUND):
             return example
-        if len(example.meanings) >= 254:
+        if len(example.meanings) >= _MOST_VALUES:
             return example
         picture = Image.fromarray(photo[..., :3])
-        opacity = barrier(chances, picture.size, random)
+        opacity = barrier(feet, picture.size, random)
         if box := opacity.getbbox():
             # The lowest of three, since the highest are mostly of the sky or the ceiling.
             base = 4 * beyond[random.integers(len(beyond), size=3).max()][::-1]
@@ -83,11 +87,7 @@ class Editor:
             picture.paste(picture.resize(size, box=tuple(piece)), box, opacity.crop(box))
         photo[..., :3] = np.asarray(picture)
         photo[..., 3][np.asarray(opacity) > 127] = len(example.meanings)
-        return example._replace(
-            meanings=np.vstack([example.meanings, fixed]),
-            kinds=np.pad(example.kinds, ((0, 1), (0, 0))),
-            pasted=example.pasted + 1,
-        )
+        return _with_value(example, fixed, np.zeros_like(example.kinds[0]))
 
     def _paste(
         self, example: Example, foot: NDArray[np.intp], random: np.random.Generator
@@ -98,7 +98,7 @@ class Editor:
             things = surely(donor.meanings, self._things).take(donor.photo[1::4, 1::4, 3])
             if (places := np.flatnonzero(things)).size > 0.01 * things.size:
                 break
-        if not places.size or len(example.meanings) >= 254:
+        if not places.size or len(example.meanings) >= _MOST_VALUES:
             return example
         parts, place = ndimage.label(things)[0], places[random.integers(len(places))]
         box = ndimage.find_objects(parts, parts.flat[place])[-1]
@@ -129,11 +129,23 @@ class Editor:
             0, 255
         )
         under[..., 3][opacity[..., 0] > 0.5] = len(example.meanings)
-        return example._replace(
-            meanings=np.vstack([example.meanings, donor.meanings[value]]),
-            kinds=np.vstack([example.kinds, kinds]),
-            pasted=example.pasted + 1,
-        )
+        return _with_value(example, donor.meanings[value], kinds)
+
+
+def _feet(chances: NDArray[np.float32]) -> NDArray[np.intp]:
+    """(M, 2) the rows and columns at which a thing may stand, given `ground_chances`."""
+    return 4 * np.argwhere(chances > 0.8) + 2
+
+
+def _with_value(
+    example: Example, meaning: NDArray[np.bool_], kinds: NDArray[np.float32]
+) -> Example:
+    """The example with one more mask value, for what was just drawn on it."""
+    return example._replace(
+        meanings=np.vstack([example.meanings, meaning]),
+        kinds=np.vstack([example.kinds, kinds]),
+        pasted=example.pasted + 1,
+    )
 
 
 def _lay_floor(
