@@ -91,7 +91,9 @@ def relit(batch: Inputs) -> Inputs:
     gains = (0.2 * draws[..., :1] + 0.06 * draws[..., 1:4]).exp()
     contrast = (0.1 * draws[..., 4:]).exp()
     grey = 0.18
-    return batch | {"pixels": (pixels.clamp(min=0) / grey) ** contrast * (grey * gains)}
+    # By logarithms, since a CPU takes three times as long over a power.
+    powers = pixels.clamp(min=1e-12).log_().mul_(contrast).exp_()
+    return batch | {"pixels": powers.mul_(gains * grey ** (1 - contrast))}
 
 
 def spliced(batch: Inputs) -> Inputs:
