@@ -15,7 +15,7 @@ from ommatidia.perception.spec import KINDS, Kind
 
 THRESHOLD = 0.5
 """The least score of a whole facet that is part of an object."""
-_FINE_THRESHOLD = 0.4
+_FINE_THRESHOLD = 0.35
 """That of a finer cell. A far person or car is only a few cells, of which none is sure."""
 FOOTING = 0.3
 """An object stands on the ground if a cell right under it has this chance of being ground."""
