@@ -129,9 +129,10 @@ def test_a_lead_that_only_just_clears_zero_does_not_survive_many_comparisons(stu
         claims = "claims = [" + '{ text = "x", better = "b", than = ["a"] },' * count + "]"
         table = finished(study(SIZES + claims), [[50] * 12, [48, 60] * 6])
         assert table.claims[0].comparisons[0].difference.low > 0
-        return {claim.verdict for claim in table.claims}
+        return {claim.verdict for claim in table.claims}, section(table).conclusion.split(". ")[-1]
 
-    assert (verdicts(1), verdicts(21)) == ({"holds"}, {"open"})
+    assert verdicts(1) == ({"holds"}, "It is clearly ahead of every other row.")
+    assert verdicts(21) == ({"open"}, "This data cannot tell it from “a”.")
 
 
 def test_results_of_the_first_format_are_judged_anew(tmp_path):

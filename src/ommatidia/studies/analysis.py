@@ -84,7 +84,7 @@ def _table(planned: PlannedTable, out: Path, comparisons: int) -> TableResult:
     else:
         table, scores = _on_flights(planned, first, out)
     claims = [_claim(each, table.rows, scores[each.score], comparisons) for each in planned.claims]
-    judged = {"claims": claims, "rivals": _rivals(table, scores[table.score])}
+    judged = {"claims": claims, "rivals": _rivals(table, scores[table.score], comparisons)}
     return table.model_copy(update=judged).with_best_marked()
 
 
@@ -219,10 +219,14 @@ def _means(scores: _ByName, row: str) -> dict[ScoreName, Score]:
     return {name: each.mean(row) for name, each in scores.items() if row in each.rows}
 
 
-def _rivals(table: TableResult, scores: _Scores) -> list[str] | None:
-    """The rows that the leader is not clearly ahead of, allowing for its having met them all."""
+def _rivals(table: TableResult, scores: _Scores, comparisons: int) -> list[str] | None:
+    """The rows that the leader is not clearly ahead of, allowing for its having met them all.
+
+    The test is never laxer than that of the claims, or a lead could be both clear and in doubt.
+    """
     names = [row.name for row in table.ranked()]
-    leads = {name: scores.lead(names[0], name, len(names) - 1) for name in names[1:]}
+    comparisons = max(comparisons, len(names) - 1)
+    leads = {name: scores.lead(names[0], name, comparisons) for name in names[1:]}
     if not any(leads.values()):
         return None
     return [name for name, lead in leads.items() if lead is None or lead.low <= 0]
