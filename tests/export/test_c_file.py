@@ -114,11 +114,12 @@ def test_other_models_agree(tmp_path, variant, fields, eye):
     assert ((image.coverage > 0) & (image.coverage < 1)).any()
 
 
-def test_a_whole_fisheye_on_a_fitted_eye(tmp_path, variant):
-    rig, model = om.Rig.fisheye(240, 240, 220), variant()
-    build = Build(tmp_path, model.eye_for(rig, 400), rig, model=model)
+@pytest.mark.parametrize("facets", [400, None], ids=["even", "acute"])
+def test_a_whole_fisheye_on_a_fitted_eye(tmp_path, variant, facets):
+    rig, model = om.Rig.fisheye(360, 360, 220), variant()
+    build = Build(tmp_path, model.eye_for(rig, facets), rig, model=model)
     assert build.export.left_out == 0
-    build.check_agreement(photo(240, 240), least_psnr_db=45, lost_to_mask=0.005)
+    build.check_agreement(photo(360, 360), least_psnr_db=45, lost_to_mask=0.005)
 
 
 def test_a_few_facets_on_a_seam_are_left_unseen(tmp_path):

@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 from ommatidia import Camera, Eye, InputError, Model, Rig
 from ommatidia.camera.poses import pose
 from ommatidia.eye.fields import locate
-from ommatidia.geometry import rotation, unit
+from ommatidia.geometry import bearing_deg, rotation, unit
 
 RIGS = {
     "16:9": Rig.unknown_lens(1280, 720),
@@ -36,9 +36,10 @@ def shares(eye, rig, rig_from_eye=None):
     return ((facets >= 0) & ~in_gap).mean(), seeing.mean()
 
 
+@pytest.mark.parametrize("acute", [False, True])
 @pytest.mark.parametrize("name", RIGS)
-def test_it_holds_the_view_and_nothing_else(name):
-    eye = Eye.fit(RIGS[name])
+def test_it_holds_the_view_and_nothing_else(name, acute):
+    eye = Eye.fit(RIGS[name], acute=acute)
     assert min(shares(eye, RIGS[name])) >= 0.97
     assert len(eye) >= 400
     Model.load().check(eye)
@@ -55,6 +56,32 @@ def test_it_follows_any_camera_wherever_it_looks(fov_deg, look):
     lens = Rig.pinhole(640, 400, fov_deg).cameras[0].lens
     rig = Rig((Camera("turned", lens, pose(rotation(*look))),))
     assert min(shares(Eye.fit(rig), rig)) >= 0.97
+
+
+def test_a_model_gets_an_acute_zone_on_the_horizon_of_a_panorama():
+    even, eye = Eye.fit(RIGS["panorama"]), Model.load().eye_for(RIGS["panorama"])
+    elevations = bearing_deg(eye.directions)[1]
+    assert eye.pitches_deg[(elevations > -24) & (elevations < 12)] == pytest.approx(0.3)
+    assert 0.6 < eye.pitches_deg[abs(elevations) > 50].min() < eye.pitches_deg.max() <= 0.9
+    assert len(eye) < 0.55 * len(even)
+    assert even.pitches_deg == pytest.approx(0.3)
+    assert np.ptp(Model.load().eye_for(RIGS["panorama"], 2000).pitches_deg) < 1e-9
+
+
+@settings(max_examples=10)
+@given(
+    st.floats(20, 230), st.tuples(st.floats(-180, 180), st.floats(-90, 90), st.floats(-180, 180))
+)
+def test_an_acute_zone_holds_a_cameras_axis_and_all_of_an_ordinary_view(fov_deg, look):
+    rig = Rig(
+        (Camera("turned", Rig.fisheye(900, 900, fov_deg).cameras[0].lens, pose(rotation(*look))),)
+    )
+    even, eye = Eye.fit(rig), Eye.fit(rig, acute=True)
+    assert min(shares(eye, rig)) >= 0.97
+    central = eye.directions @ rotation(*look)[:, 2] > np.cos(np.radians(10))
+    assert eye.pitches_deg[central] == pytest.approx(even.pitch_deg)
+    if fov_deg <= 110:
+        np.testing.assert_allclose(eye.directions, even.directions, atol=1e-12)
 
 
 def test_a_turned_eye_is_fitted_in_its_own_frame():

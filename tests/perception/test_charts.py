@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 
 from ommatidia import Eye, Rig
-from ommatidia.geometry import angle_deg, rotation, unit
+from ommatidia.geometry import angle_deg, bearing_deg, rotation, unit
 from ommatidia.perception.charts import lay_band, lay_squares
 
 
@@ -66,3 +66,14 @@ def test_a_band_is_level_and_repeats_itself_past_the_seam():
     assert facets.size < 1.6 * len(eye)
     assert np.ptp(eye.directions[facets][..., 1], axis=1)[8:-8].max() < 1e-9
     np.testing.assert_array_equal(facets[20:30, :12], facets[20:30, 120:])
+
+
+def test_a_bands_rows_follow_those_of_an_acute_eye():
+    eye = Eye.fit(Rig.panorama(2048, 1024), acute=True)
+    facets, weights, cells, shares = lay_band(eye, 3, 1)
+    pooled = unit(np.einsum("...k,...kc", weights, eye.directions[facets]).reshape(-1, 3) + 1e-9)
+    errors = angle_deg(np.einsum("nk,nkc->nc", shares, pooled[cells]), eye.directions)
+    assert (errors < eye.size * eye.pitches_deg / 2).all()
+    elevations = bearing_deg(eye.directions)[1]
+    assert facets.shape[1] <= len(np.unique(elevations.round(6)))
+    assert np.isin(np.flatnonzero(abs(elevations) < 60), facets[weights > 0.3]).all()

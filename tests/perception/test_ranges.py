@@ -14,17 +14,18 @@ HEIGHT_M = 0.3
 EYE = Eye.fit(Rig.pinhole(640, 480, 90))
 
 
-def seen(wall_m, post_m, level_from_eye, **fields):
+def seen(wall_m, post_m, level_from_eye, eye=EYE, top_deg=5, **fields):
     """What a faultless model would answer: each cell's shares, from the facets' own pixels."""
-    azimuth, elevation = bearing_deg(EYE.with_optics(12, 0.25).rays() @ level_from_eye.T)
+    finer = eye.with_optics(12, eye.pitches_deg * 10 / 12)
+    azimuth, elevation = bearing_deg(finer.rays() @ level_from_eye.T)
     reach_m = HEIGHT_M / np.tan(np.radians(np.maximum(-elevation, 1e-6)))
-    post = (abs(azimuth - 20) < 4) & (reach_m > post_m) & (elevation < 5)
+    post = (abs(azimuth - 20) < 4) & (reach_m > post_m) & (elevation < top_deg)
     ground, things = (
         each.reshape(-1, 3, 4, 3, 4).mean(axis=(2, 4))
         for each in (~post & (reach_m < wall_m), post)
     )
     return Perception(
-        compound_image(EYE), None, None, None, ground, things, height_m=HEIGHT_M, **fields
+        compound_image(eye), None, None, None, ground, things, height_m=HEIGHT_M, **fields
     )
 
 
@@ -42,6 +43,15 @@ def test_ranges_are_within_a_tenth_however_the_camera_lies(heights, up_deg, turn
     assert post.azimuth_deg == pytest.approx(20, abs=1)
     assert post.range_m == pytest.approx(0.95 * wall_m, rel=0.1)
     assert np.isnan(ground.range_m[ground.azimuth_deg == -180])
+
+
+@pytest.mark.parametrize("heights", [1, 1.5, 2, 3, 10])
+def test_ground_and_objects_run_unbroken_into_an_acute_zone(heights):
+    eye, wall_m = Eye.fit(Rig.panorama(2048, 1024), acute=True), heights * HEIGHT_M
+    result = seen(wall_m, 0.95 * wall_m, np.eye(3), eye, top_deg=50)
+    assert result.free_ground.range_m == pytest.approx(wall_m, rel=0.1)
+    (post,) = result.objects
+    assert post.range_m == pytest.approx(0.95 * wall_m, rel=0.1)
 
 
 def test_a_thing_that_stands_on_no_ground_has_no_range():

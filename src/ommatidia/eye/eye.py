@@ -192,6 +192,7 @@ class Eye(FacetGeometry):
         pitch_deg: float = 0.3,
         spacing_deg: float | None = None,
         look: ArrayLike = (0, 0, 0),
+        acute: bool = False,
     ) -> "Eye":
         """Lay level rows of facets wherever a rig sees, and nowhere else.
 
@@ -203,13 +204,17 @@ class Eye(FacetGeometry):
                 finer for a view so narrow that under 400 facets would see.
             spacing_deg: The angle between facets. By default it is a facet's width.
             look: The sampler's.
+            acute: Keep that pitch only in an acute zone, from 24° under the horizon to 12° over it,
+                and let it grow to three times `pitch_deg` overhead and straight below. The zone
+                also holds that band about each camera's axis, and the whole view of a camera that
+                sees under a quarter of the sphere. With `facets`, the eye is even.
         """
         from ommatidia.eye.fit import fit_facets
 
         rigs = rig if isinstance(rig, Sequence) else [rig]
         spacing = size * pitch_deg if spacing_deg is None else spacing_deg
-        axes, scale = fit_facets(rigs, facets, size, pitch_deg, spacing, orientation(look))
-        return Eye.from_directions(axes, size, scale * pitch_deg, name=f"fit-{len(axes)}")
+        axes, scales = fit_facets(rigs, facets, size, pitch_deg, spacing, orientation(look), acute)
+        return Eye.from_directions(axes, size, scales * pitch_deg, name=f"fit-{len(axes)}")
 
     @staticmethod
     def rings(

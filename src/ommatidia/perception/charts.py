@@ -21,8 +21,9 @@ _CENTRES = np.concatenate(
 _FACETS_A_CELL = 4
 _WRAP_CELLS = 6
 """A band that closes repeats this many columns past each end, as context."""
-_ELEVATIONS_DEG, _HEIGHTS_DEG = [-90, -60, 60, 90], [-75, -60, 60, 75]
-"""Near the poles, where a band's columns crowd, its rows are twice as tall."""
+_ELEVATIONS_DEG = np.arange(-90, 91)
+_CROWDED_DEG = 60
+"""Nearer to the poles, where a band's columns crowd, its rows are twice as tall."""
 _POLAR_DEG = 65
 
 
@@ -42,7 +43,8 @@ class Charts(NamedTuple):
 def lay_band(eye: Eye, cell_deg: float, stride: int) -> Charts:
     """One level chart with cells of `cell_deg`, of which every `stride`th answers."""
     azimuths, elevations = bearing_deg(eye.directions)
-    heights = np.interp(elevations, _ELEVATIONS_DEG, _HEIGHTS_DEG)
+    heights_deg = _heights_deg(eye, elevations)
+    heights = np.interp(elevations, _ELEVATIONS_DEG, heights_deg)
     rows, middle_height = (
         _cells_for(np.ptp(heights) / cell_deg),
         (heights.max() + heights.min()) / 2,
@@ -65,7 +67,7 @@ def lay_band(eye: Eye, cell_deg: float, stride: int) -> Charts:
     cell_heights = middle_height - (y - (rows - 1) / 2) * cell_deg - 2.7e-3
     rays = direction(
         middle + (x - (columns - 1) / 2) * step_deg + 1e-3,
-        np.interp(cell_heights, _HEIGHTS_DEG, _ELEVATIONS_DEG),
+        np.interp(cell_heights, heights_deg, _ELEVATIONS_DEG),
     )
     places = np.stack(
         [
@@ -76,6 +78,19 @@ def lay_band(eye: Eye, cell_deg: float, stride: int) -> Charts:
     )
     around_facets, weights = _corners(places / stride, columns // stride, rows // stride)
     return Charts(*_to_cells(eye, rays[None], cell_deg), around_facets, weights.astype(np.float32))
+
+
+def _heights_deg(eye: Eye, elevations: Floats) -> Floats:
+    """How high on the band each of `_ELEVATIONS_DEG` lies.
+
+    Rows are also taller where all facets from there to a pole are coarser than the typical one.
+    """
+    middles, upward = _ELEVATIONS_DEG[1:] - 0.5, elevations.round(6).argsort()
+    pitches = eye.pitches_deg[upward] / eye.pitch_deg
+    finest = np.maximum(np.minimum.accumulate(pitches), np.minimum.accumulate(pitches[::-1])[::-1])
+    tall = np.interp(middles, elevations[upward].round(6), finest.round(3).clip(1))
+    tall[abs(middles) > _CROWDED_DEG] *= 2
+    return np.r_[0, np.cumsum(1 / tall)]
 
 
 def _cells_for(span: float) -> int:

@@ -212,8 +212,8 @@ class Model:
             look: The sampler's.
 
         Returns:
-            `Eye.fit` with the model's own facets. A model that needs rings gets as many as cover
-            the view.
+            `Eye.fit` with the model's own facets, and for FacetNet with an acute zone. A model that
+            needs rings gets as many as cover the view.
         """
         specs = [each.spec for each in self.networks]
         return max(specs, key=lambda spec: spec.needs_grid).eye_for(rig, facets, look)

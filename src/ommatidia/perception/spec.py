@@ -122,6 +122,7 @@ class ModelSpec:
             pitch_deg=self.pitch_deg,
             spacing_deg=self.cell_deg,
             look=look,
+            acute=self.band and not self.gaussian,
         )
         if self.needs_grid:
             reach_deg = angle_deg(eye.directions, [0, 0, 1]).max()

@@ -142,7 +142,8 @@ class RoomTrial(UntrainedTrial):
     def _ground_reader(self) -> Callable[[CompoundImage], Floats]:
         """The model reads each design's pixels on facets of its own, so it need not fit them."""
         model = Model.load(self.rooms.model)
-        reader = model.eye_for(Rig.panorama(3600, 1000, elevation_deg=(-65, 35)))
+        # Given a count, the facets are even, and so favour no design.
+        reader = model.eye_for(Rig.panorama(3600, 1000, elevation_deg=(-65, 35)), 3600)
         painter = Painter(self.eye, reader.rays())
 
         def free_ground_m(image: CompoundImage) -> Floats:

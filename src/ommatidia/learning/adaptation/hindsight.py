@@ -111,7 +111,7 @@ class Hindsight:
         sunk = (nearness + error) * (1 - DROP) < facets[:, 1] - _LEAST_DIP
         sure = (raised | sunk) & ((raised | sunk)[eye.neighbours(9)].sum(axis=1) >= _AGREEING)
         apart, nearest = cKDTree(facets).query(rays)
-        in_the_way = sure[nearest] & (apart < np.radians(eye.spacing_deg))
+        in_the_way = sure[nearest] & (apart < np.radians(eye.spacings_deg[nearest]))
 
         dips = np.where(rays[..., 1:2] > 1 / _FARTHEST_HEIGHTS, rays[..., 1:2], np.nan)
         ground_m = (self._height_m * rays / dips * [1, 0, 1]) @ seen.level_from_rig
