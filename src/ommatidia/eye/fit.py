@@ -57,7 +57,7 @@ def fit_facets(
     for _ in range(4):  # Cameras overlap, and facets on the edge of the view count whole.
         directions, widths_deg = _seen_facets(views, rows := _Rows.even(step_deg))
         tried.append((directions, widths_deg / spacing_deg))
-        step_deg = 180 / rows.count * np.sqrt(max(len(directions), 1) / wanted)
+        step_deg = 180 / rows.span * np.sqrt(max(len(directions), 1) / wanted)
     if facets is None:
         return min(tried, key=lambda each: (len(each[0]) < wanted, abs(len(each[0]) - wanted)))
     return min(tried, key=lambda each: abs(len(each[0]) - wanted))
@@ -98,29 +98,30 @@ def _acute_zone(views: Sequence[_View]) -> tuple[float, float]:
         if view.area_deg2 > _SPHERE_DEG2 / 4:
             ends += [view.tilt_deg + end for end in ACUTE_DEG]
         else:
-            ends += [bearing_deg(view.axis)[1] + side * view.radius_deg for side in (-1, 1)]
+            middle = float(bearing_deg(view.axis)[1])
+            ends += [middle - view.radius_deg, middle + view.radius_deg]
     return min(ends), max(ends)
 
 
 class _Rows(NamedTuple):
     """Level rows of square facets, from the top pole to the bottom one.
 
-    Depths count down from the top pole in the finest rows, of which `count` would reach the other.
+    Depths count down from the top pole in heights of the finest row, to `span` at the other.
     The rows of these `numbers` start at the depths `tops`, and those between them are even.
     """
 
-    count: int
+    span: int
     numbers: Floats
     tops: Floats
 
     @classmethod
     def even(cls, step_deg: float) -> Self:
-        count = 2 * round(90 / min(step_deg, _WIDEST_DEG))
-        return cls(count, *np.array([[0.0, count]] * 2))
+        span = 2 * round(90 / min(step_deg, _WIDEST_DEG))
+        return cls(span, *np.array([[0.0, span]] * 2))
 
     def around_zone(self, low_deg: float, high_deg: float, finest_deg: float) -> "_Rows":
         """These rows within the zone, and outside it ever taller ones."""
-        step_deg, half, halves = 180 / self.count, self.count // 2, []
+        step_deg, half, halves = 180 / self.span, self.span // 2, []
         for end_deg, growth_deg in zip((-low_deg, high_deg), _GROWTH_DEG, strict=True):
             heights: list[float] = []
             while (reached := sum(heights)) < half:
@@ -129,7 +130,7 @@ class _Rows(NamedTuple):
             extra = np.array(heights) - 1  # It shrinks until the last row ends at the pole.
             halves.append(1 + extra * (half - len(extra)) / max(extra.sum(), 1e-9))
         tops = np.r_[0, halves[1][::-1], halves[0]].cumsum()
-        return _Rows(self.count, np.arange(len(tops), dtype=float), tops)
+        return _Rows(self.span, np.arange(len(tops), dtype=float), tops)
 
     def shapes(self, row: np.ndarray) -> tuple[Floats, Floats, np.ndarray]:
         """Each row's elevation, its height in degrees, and its length.
@@ -138,9 +139,9 @@ class _Rows(NamedTuple):
         """
         top, bottom = np.interp([row, row + 1], self.numbers, self.tops)
         depth, height = (top + bottom) / 2, (bottom - top).round(9)
-        edge = (abs(depth - self.count / 2) - height / 2) * np.pi / self.count
-        lengths = 2 * np.ceil(self.count / height * np.cos(edge) - 1e-6).astype(np.int64)
-        return 90 - depth * 180 / self.count, height * 180 / self.count, lengths
+        edge = (abs(depth - self.span / 2) - height / 2) * np.pi / self.span
+        lengths = 2 * np.ceil(self.span / height * np.cos(edge) - 1e-6).astype(np.int64)
+        return 90 - depth * 180 / self.span, height * 180 / self.span, lengths
 
     def facets(self, row: np.ndarray, place: np.ndarray) -> tuple[Floats, Floats]:
         """The directions, and the widths in degrees, of the facets at these places."""
@@ -165,7 +166,7 @@ def _seen_facets(views: Sequence[_View], rows: _Rows) -> tuple[Floats, Floats]:
 
 def _places_near(view: _View, rows: _Rows) -> tuple[np.ndarray, np.ndarray]:
     """The row, and the place in it, of each facet that may lie in a view's cone."""
-    step_deg = 180 / rows.count
+    step_deg = 180 / rows.span
     radius_deg = view.radius_deg + step_deg * (np.diff(rows.tops) / np.diff(rows.numbers)).max()
     azimuth, elevation = bearing_deg(view.axis)
     depths = (90 - elevation + [-radius_deg, radius_deg]) / step_deg
