@@ -35,7 +35,8 @@ def direction(azimuth_deg: ArrayLike, elevation_deg: ArrayLike) -> Floats:
 
 def bearing_deg(directions: ArrayLike) -> tuple[Floats, Floats]:
     """Azimuth (-180 to 180) and elevation (-90 to 90) of (..., 3) vectors of any length."""
-    x, y, z = np.moveaxis(np.asarray(directions, dtype=np.float64), -1, 0)
+    vectors = np.asarray(directions, dtype=np.float64)
+    x, y, z = vectors.transpose(-1, *range(vectors.ndim - 1))
     return np.degrees(np.arctan2(x, z)), np.degrees(np.arctan2(-y, np.hypot(x, z)))
 
 

@@ -11,7 +11,7 @@ from ommatidia.errors import InputError
 from ommatidia.eye.eye import Eye
 from ommatidia.eye.neighbours import nearest
 from ommatidia.geometry import Floats, angle_deg, unit
-from ommatidia.kernels.compiled import compiled, inlined
+from ommatidia.kernels.compiled import compiled, inlined, lean
 
 # In spacings: past the diagonal of a square lattice, short of the second ring of a hexagonal one.
 _TOUCHING = 1.45
@@ -171,6 +171,18 @@ class FacetCells:
 def facet_cells(eye: Eye, across: int) -> FacetCells:
     """The cells of an eye, worked out once."""
     return FacetCells(eye, across)
+
+
+@lean
+def blank_unseen(chances: Any, coverage: Any, valid: Any) -> None:
+    """Of (N, K, K) chances, make NaN those of a blind facet, or of a cell with an unseen middle."""
+    across, size = chances.shape[1], valid.shape[1]
+    for facet in range(len(chances)):
+        for y in range(across * (coverage[facet] < 1)):
+            for x in range(across):
+                row, column = (2 * y + 1) * size // (2 * across), (2 * x + 1) * size // (2 * across)
+                if not (valid[facet, row, column] if across > 1 else coverage[facet] > 0):
+                    chances[facet, y, x] = np.nan
 
 
 def level_from_rig(down: ArrayLike) -> Floats:

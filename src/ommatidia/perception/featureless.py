@@ -28,8 +28,8 @@ def featureless_facets(image: CompoundImage, level_from_eye: Floats) -> NDArray[
     An eye with too few facets to tell has none such.
     """
     eye = image.eye
-    light, sectors = image.pixels.reshape(len(eye), -1), _sectors(eye.directions, level_from_eye)
-    return np.flatnonzero(_featureless(light, image.coverage, even_regions(eye), sectors)[sectors])
+    light, sectors = image.pixels.reshape(len(eye), -1), _sectors(eye, level_from_eye.tobytes())
+    return _featureless(light, image.coverage, even_regions(eye), sectors)
 
 
 @lru_cache(maxsize=4)
@@ -41,8 +41,10 @@ def even_regions(eye: Eye) -> NDArray[np.int64]:
     return regions * is_even[:, None]
 
 
-def _sectors(rays: Floats, level_from_eye: Floats) -> NDArray[np.intp]:
-    right, ahead = (level_from_eye[::2] @ rays.T).astype(np.float32)
+@lru_cache(maxsize=4)
+def _sectors(eye: Eye, level_from_eye: bytes) -> NDArray[np.intp]:
+    flat = np.frombuffer(level_from_eye).reshape(3, 3)[::2]
+    right, ahead = (flat @ eye.directions.T).astype(np.float32)
     return ((np.arctan2(right, ahead) + 4) * (_SECTORS / math.tau)).astype(np.intp) % _SECTORS
 
 
@@ -63,11 +65,16 @@ def _root_of_light(light: Any, roots: Any, facet: int) -> float:
 @compiled
 def _featureless(light: Any, coverage: Any, regions: Any, sectors: Any) -> Any:
     roots, (judged, featured) = np.full(len(light), -1.0), np.zeros((2, _SECTORS), np.bool_)
-    for facet, sector in enumerate(sectors):
+    for index in range(len(sectors)):
+        # From the middle rows on, since the horizon has features where a ceiling has none.
+        facet = index + len(sectors) // 2
+        facet -= len(sectors) * (facet >= len(sectors))
+        sector = sectors[facet]
         if featured[sector] or regions[facet, 0] == regions[facet, 1]:
             continue
         around, is_whole = 0.0, True
-        for other in regions[facet]:
+        for slot in range(regions.shape[1]):
+            other = regions[facet, slot]
             around += _root_of_light(light, roots, other) / regions.shape[1]
             is_whole &= coverage[other] == 1
         if is_whole:
@@ -78,4 +85,8 @@ def _featureless(light: Any, coverage: Any, regions: Any, sectors: Any) -> Any:
             blank[sector] |= judged[other % _SECTORS]
         for other in range(sector - _WINDOW, sector + _WINDOW + 1):
             blank[sector] &= not featured[other % _SECTORS]
-    return blank
+    found, count = np.empty(len(sectors), np.intp), 0
+    for facet, sector in enumerate(sectors):
+        found[count] = facet
+        count += blank[sector]
+    return found[:count]

@@ -151,15 +151,18 @@ def _climb(
     for column in range(360):
         lowest = footing = unsure = end = unlikely = solid = foot = run = np.inf
         reached, shortfall = -np.inf, 0.0
-        for entry in range(starts[column], starts[column + 1]):
+        for entry in range(np.uintp(starts[column]), np.uintp(starts[column + 1])):
             cell = np.uintp(cells[entry])
             if max(end, solid) <= min(reached, elevations[cell] - largest / 2):
                 break  # Nothing from here up can end the ground any lower.
             chance, size = chances[cell], sizes[cell]
-            if np.isnan(chance):
-                continue
             bottom, free = elevations[cell] - size / 2, chance >= LIKELY
             joined = bottom - 2 * slacks[cell] <= reached
+            if chance >= SURE and joined and min(unsure, run) == np.inf:  # Sure ground goes on.
+                reached = max(reached, bottom + size)
+                continue
+            if np.isnan(chance):
+                continue
             if not own[entry]:  # It only closes the lattice's holes here.
                 if free and joined:
                     reached = max(reached, bottom + size)

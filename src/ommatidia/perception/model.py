@@ -21,7 +21,7 @@ from ommatidia.kernels.teamwork import check_threads
 from ommatidia.network.integer.layers import Layers, OtherNetworkError
 from ommatidia.network.integer.runner import Runner
 from ommatidia.network.weights_file import has_operators_of, read_contents
-from ommatidia.perception.cells import level_from_rig, upright_down
+from ommatidia.perception.cells import blank_unseen, level_from_rig, upright_down
 from ommatidia.perception.featureless import featureless_facets
 from ommatidia.perception.result import Perception
 from ommatidia.perception.spec import METADATA_KEY, ModelSpec
@@ -246,7 +246,9 @@ class Model:
             else level_from_rig(down)
         )
         if (ground := heads.get("ground_cells")) is not None:
-            ground[featureless_facets(image, level @ image.rig_from_eye)] *= 0
+            blank = featureless_facets(image, level @ image.rig_from_eye)
+            if blank.size:
+                ground[blank] *= 0
         return Perception(
             image,
             self.class_names,
@@ -281,24 +283,17 @@ def answers_from(
 ) -> dict[str, NDArray[np.float32]]:
     """A network's outputs under the names of `Perception`'s fields, and NaN where it is blind."""
     cells, coverage = heads.pop("cells", None), image.coverage
-    roles = {"ground_cells": spec.ground_classes, "thing_cells": spec.thing_classes}
-    roles = {head: names for head, names in roles.items() if names}
-    if roles:
-        cells = heads["probabilities"].T if cells is None else cells
-        cells = cells.reshape(-1, len(coverage), spec.cells, spec.cells)
-        for head, (first, *others) in roles.items():
-            heads[head] = cells[spec.class_names.index(first)].copy()
-            for name in others:
-                heads[head] += cells[spec.class_names.index(name)]
-    if coverage.min() < 1:
-        blind, partly = np.flatnonzero(coverage == 0), np.flatnonzero(coverage % 1)
+    if not coverage.all():
+        blind = np.flatnonzero(coverage == 0)
         for values in heads.values():
             values[blind] = np.nan
-        if spec.cells > 1:
-            middles = ((np.arange(spec.cells) + 0.5) * spec.size / spec.cells).astype(np.intp)
-            unseen = ~image.valid[partly][:, middles[:, None], middles]
-            for head in roles:
-                heads[head][partly] = np.where(unseen, np.nan, heads[head][partly])
+    for head, names in (("ground_cells", spec.ground_classes), ("thing_cells", spec.thing_classes)):
+        if names:
+            cells = np.ascontiguousarray(heads["probabilities"].T if cells is None else cells)
+            cells = cells.reshape(-1, len(coverage), spec.cells, spec.cells)
+            first, *others = map(spec.class_names.index, names)
+            heads[head] = sum((cells[other] for other in others), cells[first].copy())
+            blank_unseen(heads[head], coverage, image.valid)
     return heads
 
 

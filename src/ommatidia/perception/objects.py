@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from ommatidia.geometry import Floats, bearing_deg
-from ommatidia.kernels.compiled import compiled
+from ommatidia.kernels.compiled import compiled, helper
 from ommatidia.perception.cells import FacetCells
 from ommatidia.perception.ground import FARTHEST_DEG
 from ommatidia.perception.spec import KINDS, Kind
@@ -19,6 +19,7 @@ _FINE_THRESHOLD = 0.35
 """That of a finer cell. A far person or car is only a few cells, of which none is sure."""
 FOOTING = 0.3
 """An object stands on the ground if a cell right under it has this chance of being ground."""
+_NO_KINDS = np.zeros((0, 0), np.float32)
 
 
 @dataclass(frozen=True, eq=False)
@@ -69,34 +70,20 @@ def find_objects(
 
     `kinds` is (N, 3) for the facets. Ranges need the cells' (M,) chances of `ground`.
     """
-    each = cells.across**2
-    kind_of = np.full(len(cells.eye), KINDS.index("other")) if kinds is None else kinds.argmax(1)
-    groups, count = _group(*cells.beside, scores, least_score(cells.across), kind_of, each)
-    if not count:
+    each, least = cells.across**2, least_score(cells.across)
+    given = _NO_KINDS if kinds is None else np.ascontiguousarray(kinds, np.float32)
+    groups, chosen, kind_of = _group(*cells.beside, scores, least, given, each)
+    if not len(chosen):
         return ()
     elevations = cells.bearings(level_from_eye).elevation_deg
     ground = np.full_like(scores, -1) if ground is None else ground
+    shapes = cells.directions, cells.sizes_deg, elevations
     centres, sizes, means, feet, is_cut, facets, starts = _measure(
-        groups,
-        count,
-        each,
-        cells.directions,
-        cells.sizes_deg,
-        elevations,
-        scores,
-        ground,
-        *cells.beside,
+        groups, chosen, len(kind_of), each, *shapes, scores, ground, *cells.beside
     )
-    columns = (
-        *bearing_deg(centres @ level_from_eye.T),
-        sizes,
-        means,
-        kind_of[facets[starts[:-1]]],
-        (height_m or np.nan) / np.tan(np.radians(-feet)),
-        is_cut & bool(height_m),
-        starts[:-1],
-        starts[1:],
-    )
+    ranges_m = (height_m or np.nan) / np.tan(np.radians(-feet))
+    bearings = bearing_deg(centres @ level_from_eye.T)
+    columns = *bearings, sizes, means, kind_of, ranges_m, is_cut, starts[:-1], starts[1:]
     objects = [
         Object(
             azimuth,
@@ -104,9 +91,9 @@ def find_objects(
             size,
             score,
             facets[start:stop],
-            KINDS[kind],
+            "other" if kinds is None else KINDS[kind],
             range_m,
-            range_is_at_most=cut,
+            range_is_at_most=cut and bool(height_m),
         )
         for azimuth, elevation, size, score, kind, range_m, cut, start, stop in zip(
             *(column.tolist() for column in columns), strict=True
@@ -115,7 +102,7 @@ def find_objects(
     return tuple(sorted(objects, key=lambda found: -found.score))
 
 
-@compiled
+@helper
 def _root(parents: Any, cell: int) -> int:
     while parents[cell] != cell:
         parents[cell] = parents[parents[cell]]
@@ -124,30 +111,37 @@ def _root(parents: Any, cell: int) -> int:
 
 
 @compiled
-def _group(firsts: Any, beside: Any, scores: Any, threshold: float, kind_of: Any, each: int) -> Any:
-    """(M,) each cell's group or -1, and the number of groups."""
-    parents = np.empty(len(scores), np.int64)
-    for cell in range(len(scores)):
-        parents[cell] = cell
-        if scores[cell] >= threshold:
-            for entry in range(firsts[cell], firsts[cell + 1]):
-                other = np.int64(beside[entry])
-                both = other < cell and scores[other] >= threshold
-                if both and kind_of[cell // each] == kind_of[other // each]:
-                    a, b = _root(parents, cell), _root(parents, other)
-                    parents[max(a, b)] = min(a, b)
-    groups, count = np.full(len(scores), -1), 0
-    for cell in range(len(scores)):
-        if scores[cell] >= threshold:
-            first = _root(parents, cell)
-            groups[cell] = count if first == cell else groups[first]
-            count += first == cell
-    return groups, count
+def _group(firsts: Any, beside: Any, scores: Any, threshold: float, kinds: Any, each: int) -> Any:
+    """(M,) each cell's group or -1, the cells that have one, and each group's kind."""
+    groups, chosen, count = np.full(len(scores), -1), np.empty(len(scores), np.int64), 0
+    for index in range(len(scores)):
+        if scores[index] >= threshold:
+            chosen[count], count = index, count + 1
+    chosen, parents = chosen[:count], np.empty_like(groups)
+    kind_of = np.full(len(scores), -1, np.int8)
+    for cell in chosen:
+        parents[cell], kind_of[cell], facet = cell, 0, cell // each
+        for kind in range(1, kinds.shape[1]):
+            if kinds[facet, kind] > kinds[facet, kind_of[cell]]:
+                kind_of[cell] = kind
+        for entry in range(firsts[cell], firsts[cell + 1]):
+            other = np.int64(beside[entry])
+            if kind_of[other] == kind_of[cell]:
+                a, b = _root(parents, cell), _root(parents, other)
+                parents[max(a, b)] = min(a, b)
+    group_kinds, count = np.empty(len(chosen), np.intp), 0
+    for cell in chosen:
+        first = _root(parents, cell)
+        groups[cell] = count if first == cell else groups[first]
+        group_kinds[groups[cell]] = kind_of[cell]
+        count += first == cell
+    return groups, chosen, group_kinds[:count]
 
 
 @compiled
 def _measure(
     groups: Any,
+    chosen: Any,
     count: int,
     each: int,
     directions: Any,
@@ -161,17 +155,16 @@ def _measure(
     """Each group's centre, size, score, foot and whether that is cut off; all groups' facets."""
     centres, means, members = np.zeros((count, 3)), np.zeros(count), np.zeros(count)
     lowest, last, starts = np.full(count, np.inf), np.full(count, -1), np.zeros(count + 1, np.intp)
-    for cell in range(len(groups)):
+    for cell in chosen:
         group = groups[cell]
-        if group >= 0:
-            # By area, so that a zone of finer spacing does not pull a centre toward itself.
-            for axis in range(3):
-                centres[group, axis] += directions[cell, axis] * sizes[cell] ** 2
-            means[group] += scores[cell]
-            members[group] += 1
-            lowest[group] = min(lowest[group], elevations[cell])
-            starts[group + 1] += last[group] != cell // each
-            last[group] = cell // each
+        # By area, so that a zone of finer spacing does not pull a centre toward itself.
+        for axis in range(3):
+            centres[group, axis] += directions[cell, axis] * sizes[cell] ** 2
+        means[group] += scores[cell]
+        members[group] += 1
+        lowest[group] = min(lowest[group], elevations[cell])
+        starts[group + 1] += last[group] != cell // each
+        last[group] = cell // each
 
     spans, filled = np.zeros(count), np.zeros(count, np.intp)
     for group in range(count):
@@ -182,23 +175,19 @@ def _measure(
         starts[group + 1] += starts[group]
         filled[group], last[group] = starts[group], -1
     facets = np.empty(starts[count], np.intp)
-    for cell in range(len(groups)):
-        group = groups[cell]
-        if group >= 0:
-            cosine = 0.0
-            for axis in range(3):
-                cosine += directions[cell, axis] * centres[group, axis]
-            span = 2 * math.degrees(math.acos(min(max(cosine, -1.0), 1.0))) + sizes[cell]
-            spans[group] = min(max(spans[group], span), 360.0)
-            if last[group] != cell // each:
-                facets[filled[group]], last[group] = cell // each, cell // each
-                filled[group] += 1
+    for cell in chosen:
+        group, cosine = groups[cell], 0.0
+        for axis in range(3):
+            cosine += directions[cell, axis] * centres[group, axis]
+        span = 2 * math.degrees(math.acos(min(max(cosine, -1.0), 1.0))) + sizes[cell]
+        spans[group] = min(max(spans[group], span), 360.0)
+        if last[group] != cell // each:
+            facets[filled[group]], last[group] = cell // each, cell // each
+            filled[group] += 1
 
     feet, is_cut = np.full(count, np.nan), np.zeros(count, np.bool_)
-    for above in range(len(groups)):
+    for above in chosen:
         group, size = groups[above], sizes[above]
-        if group < 0:
-            continue
         bottom = elevations[above] - size / 2
         is_lowest = (
             elevations[above] == lowest[group] and bottom < FARTHEST_DEG and ground[above] >= 0

@@ -3,6 +3,7 @@
 import json
 from collections.abc import Sequence
 from dataclasses import asdict, dataclass, field
+from functools import cached_property
 from typing import Any, Literal, Self
 
 import numpy as np
@@ -85,7 +86,7 @@ class ModelSpec:
         heads = (("kinds", len(KINDS)),) * self.kinds
         return facetnet(self.size, len(self.class_names), self.cells, self.large, heads)
 
-    @property
+    @cached_property
     def heads(self) -> list[str]:
         """The names of the graph's outputs."""
         present = {

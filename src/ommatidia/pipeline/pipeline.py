@@ -214,48 +214,48 @@ class Pipeline:
 
             # With a look or a tilt, the eye's roll is its own, and says nothing of the mounting.
             upright = look is not None or self._tilt_deg is not None
-            start = level_from_rig(_LEVEL if upright else upright_down(image.rig_from_eye))[1]
+            start = _LEVEL if upright else upright_down(image.rig_from_eye)
             gravity = None if down is None else level_from_rig(down)[1]
-            record, height_m = Record(image, **known), height_m or self.height_m
+            height_m = height_m or self.height_m
             if self._moves and time_s is not None:
                 readings = gyro_deg_s, self._speed_m_s if speed_m_s is None else speed_m_s, height_m
-                record = self._in_motion(record, interval_s, start, gravity, *readings)
+                known |= self._in_motion(image, known, interval_s, start, gravity, *readings)
             elif self.model:
                 down = start if down is None else down
-                record = replace(record, perception=self.model(image, height_m=height_m, down=down))
+                known["perception"] = self.model(image, height_m=height_m, down=down)
             self._count, self._last_time_s = self._count + 1, time_s
-        return record
+        return Record(image, **known)
 
     def _in_motion(
         self,
-        record: Record,
+        image: CompoundImage,
+        known: dict[str, Any],
         interval_s: float,
-        start: Floats,
+        start: tuple[float, float, float],
         down: Floats | None,
         gyro_deg_s: ArrayLike | None,
         speed_m_s: float | None,
         height_m: float | None,
-    ) -> Record:
-        """The record with the stages that follow a stream. Gravity is `start` until learnt."""
-        image, mount = (
-            record.image,
-            record.rig.cameras[0].rig_from_camera if record.rig else np.eye(4),
-        )
+    ) -> dict[str, Any]:
+        """The record's stages that follow a stream. Gravity is `start` until it is learnt."""
+        mount = known["rig"].cameras[0].rig_from_camera if known["rig"] else np.eye(4)
         if self._motion is None or self._surroundings is None:  # A photo need not wait for these.
             from ommatidia.motion.estimator import MotionEstimator
             from ommatidia.surroundings.estimator import SurroundingsEstimator
 
             is_stated = self._tilt_deg is not None or mount[1, 1] != 1
             self._motion = MotionEstimator(self.eye)
-            self._surroundings = SurroundingsEstimator(self.eye, start, is_stated, self.width_m)
+            self._surroundings = SurroundingsEstimator(
+                self.eye, np.array(start), is_stated, self.width_m
+            )
         gravity, rough = self._surroundings.expected_down(down)
         perception = self.model(image, height_m=height_m, down=rough) if self.model else None
         motion = self._motion(
             image,
-            record.time_s,
+            known["time_s"],
             perception,
-            follows=record.follows,
-            skew_s=record.skew_s,
+            follows=known["follows"],
+            skew_s=known.get("skew_s", 0.0),
             gyro_deg_s=gyro_deg_s,
             speed_m_s=speed_m_s,
             height_m=height_m,
@@ -265,7 +265,7 @@ class Pipeline:
         around, motion, perception = self._surroundings(
             motion, perception, readings, interval_s, image.rig_from_eye, mount
         )
-        return replace(record, perception=perception, motion=motion, surroundings=around)
+        return {"perception": perception, "motion": motion, "surroundings": around}
 
     def _own(self, image: CompoundImage) -> CompoundImage:
         """The image, of this very eye, for which the model has its tables."""

@@ -336,7 +336,7 @@ def _reduce(
 
     def two_rows(at: Value, apart: Value) -> Value:
         for row in (at, at + apart):
-            source.prefetch(row + most(rows, 4) * stride)
+            source.prefetch(row + most(rows, 8) * stride)
         return midway(squares(source + at), squares(source + (at + apart)))
 
     rows = constant(1) << level
