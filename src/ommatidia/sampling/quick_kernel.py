@@ -276,8 +276,7 @@ def _weighed(tile: Memory, box: Memory, across: Memory, down: Memory) -> Value:
         fractions(taps.load(tap * _ROW, 16).view(np.int16), shares.pair(2 * tap))
         for tap in range(TAPS)
     )
-    left, right = (across.pair(TAPS * box[1] + tap) for tap in (0, 2))
-    both = picked(left, right, (*range(8), *range(24, 32)))
+    both = across.load(TAPS * box[1], TAPS).view(np.int32)[[0] * 4 + [1] * 4].view(np.int16)
     return pair_products(saturated_sum(a + b, c + d)[_PAIRED], both)
 
 
@@ -334,23 +333,26 @@ def _reduce(
         else:
             out[at >> 1], out[(at >> 1) + 6] = values[range(8)], values[range(8, 16)]
 
-    def two_rows(at: Value, apart: Value) -> Value:
-        for row in (at, at + apart):
-            source.prefetch(row + most(rows, 8) * stride)
-        return midway(squares(source + at), squares(source + (at + apart)))
+    def one_row(at: Value) -> Value:
+        source.prefetch(at + most(rows, 8) * stride)
+        return squares(source + at)
+
+    def two_rows(at: Value) -> Value:
+        return midway(one_row(at), one_row(at + stride))
 
     rows = constant(1) << level
-    with when(level < 2):
-        for at in loop(0, last, step):
-            store(at, two_rows(at, level * stride) >> 1)
-        store(last, two_rows(last, level * stride) >> 1)
+    for few, read in enumerate((one_row, two_rows)):
+        with when(level.equals(few)):
+            for at in loop(0, last, step):
+                store(at, read(at) >> 1)
+            store(last, read(last) >> 1)
     with when(level > 1):
         for start in loop(0, last + step, step):
             at = least(start, last)
             # Even and odd lanes add up apart, which needs no shuffle.
             even, odd = (Variable(constant(0, np.uint32, 8).like(rows >> 1)) for _ in range(2))
             for row in loop(at, at + rows * stride, 2 * stride):
-                means = two_rows(row, stride).view(np.uint32)
+                means = two_rows(row).view(np.uint32)
                 even.set(even + (means & 0xFFFF))
                 odd.set(odd + (means >> 16))
             store(at, ((even >> level) + ((odd >> level) << 16)).view(np.uint16))
