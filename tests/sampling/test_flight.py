@@ -74,6 +74,31 @@ def test_a_flight_keeps_its_still_and_no_other_frame():
             np.testing.assert_allclose(fresh.pixels, gain * image.pixels, rtol=1e-5)
 
 
+@pytest.mark.parametrize("forward_m", [0, 0.9, 1.6])
+def test_a_moved_receptor_keeps_its_contrast_however_near_the_stripes_are(forward_m):
+    eye = om.Eye.from_directions(
+        np.vstack([[0, 0, 1], om.Eye.sphere(1000).directions]), acceptance_deg=4
+    )
+    assert shared_grid(eye) is not None
+    # From the eye, their period is twice a receptor's width.
+    cycles, width = 360 / 8 * 2 / (2 - forward_m), 3001
+    stripes = 1 + np.cos(2 * np.pi * cycles * (np.arange(width) - width // 2) / width)
+    sampler = om.Sampler(eye, om.Rig.panorama(width, 1500), distance_m=2)
+    image = sampler(np.tile(stripes, (1500, 1)), position_m=(0, 0, forward_m))
+    np.testing.assert_allclose(image.pixels[0] - 1, np.exp(-3.56 / 4), atol=0.02)
+
+
+def test_a_moved_flight_gives_what_single_calls_do():
+    eye, frames = om.Eye.sphere(250, acceptance_deg=8), [DIRECTIONS, DIRECTIONS[::-1]]
+    track = om.Track([0, 1], [rotation(0), LOOK], positions_m=[[0, 0, 0], POSITION])
+    sampler = om.Sampler(eye, PANORAMA, distance_m=2)
+    flights = (sampler.flight(each, track=track, rate_hz=2) for each in frames)
+    for time_s, *images in zip(track.times(2), *flights, strict=True):
+        for frame, image in zip(frames, images, strict=True):
+            alone = sampler(frame, look=track.at(time_s), position_m=track.position_at(time_s))
+            np.testing.assert_array_equal(image.pixels, alone.pixels)
+
+
 def test_a_flight_gives_an_image_at_each_time():
     track = om.Track([0, 1], [rotation(0), rotation(90)], positions_m=[[0, 0, 0], [0, 0, 1]])
     eye = om.Eye.from_directions([[0, 0, 1]], size=1, pitch_deg=1)

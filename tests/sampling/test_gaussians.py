@@ -80,6 +80,16 @@ def test_six_views_give_the_panoramas_receptors():
     np.testing.assert_allclose(image.pixels, whole.pixels, atol=0.005)
 
 
+def test_an_eye_sees_the_same_as_it_turns_and_once_it_rests():
+    sampler = Sampler(Eye.sphere(300, acceptance_deg=9), Rig.cube(32))
+    frames = [None, *np.random.default_rng(0).integers(0, 256, (5, 32, 32, 3), np.uint8)]
+    _, turning, resting = (sampler(frames, look=(each, 10, 5)) for each in (0, 30, 30))
+    assert 0 < turning.valid.mean() < 1
+    np.testing.assert_array_equal(turning.pixels, resting.pixels)
+    np.testing.assert_array_equal(turning.coverage, resting.coverage)
+    assert not sampler([None] * 6).valid.any()
+
+
 def test_a_near_plane_is_seen_with_parallax():
     eye = Eye.from_directions([[0, 0, 1]], acceptance_deg=2, origins=[0.1, 0, 0])
     rig = replace(PINHOLE, eye_centre=np.array([0, 0.2, -0.1]))

@@ -71,9 +71,22 @@ def as_rows(frame: Any) -> Any:
     return rows
 
 
+class _Still(bytes):
+    kept: dict[Any, Any]
+
+
 def as_still(frame: NDArray[Any]) -> NDArray[Any]:
     """A copy that can never change, so that what is worked out from it may be kept."""
-    return np.frombuffer(frame.tobytes(), frame.dtype).reshape(frame.shape)
+    memory = _Still(frame.data)
+    memory.kept = {}
+    return np.frombuffer(memory, frame.dtype).reshape(frame.shape)
+
+
+def kept_with(frame: Any) -> dict[Any, Any]:
+    """A store that lives as long as the memory of `as_still`; for other frames, a new one."""
+    if isinstance(frame, np.ndarray):
+        return kept_with(frame.base)
+    return frame.kept if isinstance(frame, _Still) else {}
 
 
 def is_still(frame: Any) -> bool:

@@ -6,15 +6,18 @@ import numpy as np
 
 from ommatidia.kernels.compiled import compiled, inlined
 from ommatidia.kernels.lanes import channel_totals, load, most, store, thrice, total, zeros
-from ommatidia.sampling.pyramid import BLOCK_HEIGHT, PLANES
+from ommatidia.sampling.pyramid import BLOCK, BLOCK_HEIGHT, PLANES
 
 _REACH_IN_SIGMAS = 3.2
 _NARROWEST_IN_PIXELS = 0.55
 """A narrower receptor is widened to this sigma, and so interpolates."""
+_NO_BLOCK = 2**62
 
 
 @compiled
-def weigh(levels: Any, blur: Any, planes: Any, blocks: Any, receptors: Any, coarsest: float) -> Any:
+def weigh(
+    levels: Any, blur: Any, planes: Any, blocks: Any, tree: Any, coarsest: float, receptors: Any
+) -> Any:
     """The weights, in one camera's `Pyramid`, of receptors given as (N, 4) axis and sigma.
 
     Each reads the first level, from the top, whose pixels are at most `coarsest` sigmas. Returns
@@ -24,11 +27,11 @@ def weigh(levels: Any, blur: Any, planes: Any, blocks: Any, receptors: Any, coar
     ends, seen = np.zeros(len(receptors), np.int64), np.zeros(len(receptors), np.float32)
     runs = np.empty(128 * len(receptors), np.int32)
     weights = np.empty(8 * len(runs), np.float32)
-    found, used = np.empty((2, len(blocks), 2), np.int32), 0
+    found, used = np.empty(4 * len(blocks), np.uint32), 0
     for index in range(len(receptors)):
         x, y = receptors[index, 0], receptors[index, 1]
         z, sigma = receptors[index, 2], receptors[index, 3]
-        level, count, pixel = _descend(levels, blocks, x, y, z, sigma, coarsest, found)
+        level, count, pixel = _descend(len(levels), blocks, tree, x, y, z, sigma, coarsest, found)
         if used + BLOCK_HEIGHT * count > len(runs):
             room = 2 * len(runs) + BLOCK_HEIGHT * count
             runs, weights = _grown(runs, room), _grown(weights, 8 * room)
@@ -36,30 +39,28 @@ def weigh(levels: Any, blur: Any, planes: Any, blocks: Any, receptors: Any, coar
         # The chord stands for the angle, stretched so that the Gaussian keeps its variance.
         rate = np.float32((1 + variance / 3) / (16 * variance))
         height = np.float32((1 + variance / 3) / (2 * np.pi * variance))
-        across, first = levels[level, 2], levels[level, 4] // 8
-        scene, start = zeros(8), used
-        for block in range(np.uintp(count)):
-            side = np.uintp(level & 1)
-            run = first + found[side, block, 1] * BLOCK_HEIGHT * across + found[side, block, 0]
-            for _ in range(BLOCK_HEIGHT):
-                at = run * PLANES * 8
-                dx, dy = load(planes, at, 8) - x, load(planes, at + 8, 8) - y
-                dz = load(planes, at + 16, 8) - z
-                store(weights, 8 * used, (dx * dx + dy * dy + dz * dz) * rate)
-                runs[np.uintp(used)] = run
-                used, run = used + 1, run + across
-        for i in range(start, used):
-            at, weight = runs[np.uintp(i)] * PLANES * 8, _fall(load(weights, 8 * i, 8)) * height
-            store(weights, 8 * i, weight * load(planes, at + 24, 8))
-            scene = scene + weight * load(planes, at + 32, 8)
+        scene, across = zeros(16), levels[level, 2]
+        for place in range(np.uintp(count)):
+            block = found[place]
+            for half in range(0, BLOCK, 16):
+                at = np.intp(block) * PLANES * BLOCK + half
+                dx, dy = load(planes, at, 16) - x, load(planes, at + BLOCK, 16) - y
+                dz = load(planes, at + 2 * BLOCK, 16) - z
+                weight = _fall((dx * dx + dy * dy + dz * dz) * rate) * height
+                store(weights, 8 * used + half, weight * load(planes, at + 3 * BLOCK, 16))
+                scene = scene + weight * load(planes, at + 4 * BLOCK, 16)
+            for row in range(BLOCK_HEIGHT):
+                runs[np.uintp(used + row)] = tree[block, 4] + row * across
+            used += BLOCK_HEIGHT
         ends[index], seen[index] = used, total(scene)
     return ends, runs[:used], weights[: 8 * used], seen
 
 
 @inlined
 def _descend(
-    levels: Any,
+    depth: int,
     blocks: Any,
+    tree: Any,
     x: float,
     y: float,
     z: float,
@@ -69,32 +70,32 @@ def _descend(
 ) -> Any:
     """A receptor's level, how many blocks it reaches there, and the size of their pixels.
 
-    The blocks' columns and rows are left in `found[level & 1]`.
+    The blocks are left at the start of `found`.
     """
-    level, nearest = len(levels) - 1, np.uintp(len(blocks) - 1)
+    level, nearest = depth - 1, np.uintp(len(blocks) - 1)
     count = np.uintp(sigma > 0 and blocks[nearest, 5] > 0)
-    found[level & 1, 0, 0] = found[level & 1, 0, 1] = 0
+    found[0] = nearest
     while count and level and blocks[nearest, 5] > coarsest * sigma:
         finest = blocks[nearest, 5] / (1 << level)
         reach = np.float32(_REACH_IN_SIGMAS * max(sigma, _NARROWEST_IN_PIXELS * finest))
-        above, level = np.uintp(level & 1), level - 1
-        across, down, first = levels[level, 2], levels[level, 3], levels[level, 5]
-        here, kept, closest = np.uintp(level & 1), np.uintp(0), np.float32(np.inf)
-        for parent in range(count):
+        level, kept, closest = level - 1, np.uintp(0), _NO_BLOCK
+        for parent in range(np.intp(count) - 1, -1, -1):  # Backward, to overwrite no parent.
+            above = found[np.uintp(parent)]
             for child in range(4):
-                column = 2 * found[above, parent, 0] + (child & 1)
-                row = 2 * found[above, parent, 1] + (child >> 1)
-                if column >= across or row >= down:
-                    continue
-                at = np.uintp(first + row * across + column)
+                at = tree[above, child]
                 dx, dy, dz = blocks[at, 0] - x, blocks[at, 1] - y, blocks[at, 2] - z
                 squared, limit = dx * dx + dy * dy + dz * dz, blocks[at, 3] + reach
                 near = (blocks[at, 5] > 0) & (squared < limit * limit)
-                found[here, kept, 0], found[here, kept, 1] = column, row
-                kept += np.uintp(near)
-                closer = near & (squared < closest)
-                closest, nearest = (squared, at) if closer else (closest, nearest)
-        count = kept
+                found[np.uintp(4 * parent + child)] = at * near
+                # Positive floats sort as their bits do, so finding the nearest takes no branch.
+                rank = np.int64(np.float32(squared).view(np.int32)) << 32 | at
+                closest = min(closest, rank | _NO_BLOCK * (not near))
+        # In the loop above, each test would wait to learn where the one before was stored.
+        for place in range(np.uintp(4 * count)):
+            at = found[place]
+            found[kept] = at
+            kept += np.uintp(at > 0)
+        count, nearest = kept, np.uintp(closest & 0xFFFFFFFF if kept else 0)
     return level, np.intp(count), blocks[nearest, 4]
 
 

@@ -1,6 +1,7 @@
 """Sampling one-receptor facets, each a Gaussian-weighted mean over the sphere."""
 
 from collections.abc import Sequence
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -10,12 +11,14 @@ from ommatidia.camera.rig import Camera
 from ommatidia.eye.eye import Eye
 from ommatidia.geometry import Floats
 from ommatidia.sampling.gaussian_kernel import sum_light, weigh
-from ommatidia.sampling.optics import LEAST_SEEN_OF_RECEPTOR, Optics, Readout
+from ommatidia.sampling.optics import LEAST_SEEN_OF_RECEPTOR, Optics, Readout, Sampled
 from ommatidia.sampling.pyramid import Pyramid
 from ommatidia.sampling.resolution import coarse_pixel_rad
 from ommatidia.sampling.scene import Scene
 
 FWHM_IN_SIGMAS = np.sqrt(8 * np.log(2))
+_GROUP = 128
+"""The weights of this many receptors stay in the cache."""
 
 
 class GaussianOptics(Optics):
@@ -25,28 +28,44 @@ class GaussianOptics(Optics):
         self._eye, self._scene = eye, scene
         self._sigmas = np.radians(eye.pitches_deg) / FWHM_IN_SIGMAS
         self._pyramids = []
+        self._turn: Floats | None = None
         for camera in cameras:
             # The largest pixel to read, in sigmas. Blur is least even at a panorama's poles.
             coarsest = 0.36 if camera.lens.wraps else 0.55
             base = max(0, int(np.log2(coarsest * self._sigmas.min() / coarse_pixel_rad(camera))))
             rivals = [other for other in cameras if other is not camera]
-            self._pyramids.append((Pyramid(camera, base, scene, rivals), coarsest))
+            each = Pyramid(camera, base, scene, rivals)
+            maps = each.levels, each.blur, each.planes, each.blocks, each.tree
+            self._pyramids.append((each, partial(weigh, *maps, coarsest)))
+
+    def __call__(self, frames: Sequence[Any], rig_from_eye: Floats, threads: int) -> Sampled:
+        """An eye that turns uses each weight once, so it does not write them all to memory."""
+        before, self._turn = self._turn, rig_from_eye.copy()
+        if before is None or (before == rig_from_eye).all() or min(threads, len(frames)) > 1:
+            return super().__call__(frames, rig_from_eye, threads)
+        receptors = self._receptors(rig_from_eye).astype(np.float32)
+        sums = np.zeros((len(frames), len(receptors), 3), np.float32)
+        shares = np.zeros(sums.shape[:2], np.float32)
+        for (pyramid, weighed), frame, own, share in zip(
+            self._pyramids, frames, sums, shares, strict=True
+        ):
+            light = pyramid.light(frame)
+            for first in range(0, len(receptors), _GROUP):
+                group = slice(first, first + _GROUP)
+                *weights, share[group] = weighed(receptors[group])
+                own[group] = sum_light(light, *weights)
+        gain, valid, coverage = _gain(shares.sum(axis=0))
+        return (gain * sums).sum(axis=0)[:, None, None], valid, coverage
 
     def _plan(self, rig_from_eye: Floats) -> Readout:
         receptors = self._receptors(rig_from_eye).astype(np.float32)
-        readings, seen = [], np.zeros(len(receptors), np.float32)
-        gain = np.empty((len(receptors), 1), np.float32)
-        for each, coarsest in self._pyramids:
-            *weights, share = weigh(
-                each.levels, each.blur, each.planes, each.blocks, receptors, coarsest
-            )
-            readings.append((each, weights, gain))
+        found, seen = [], np.zeros(len(receptors), np.float32)
+        for pyramid, weighed in self._pyramids:
+            *weights, share = weighed(receptors)
+            found.append((pyramid, weights))
             seen += share
-        valid = seen >= LEAST_SEEN_OF_RECEPTOR
-        gain[:, 0] = valid / np.maximum(seen, LEAST_SEEN_OF_RECEPTOR)
-        # The sum of a whole Gaussian comes within 2% of its integral.
-        coverage = np.where(seen > 0.98, np.float32(1), seen * valid)
-        return Readout(readings, valid[:, None, None], coverage)
+        gain, valid, coverage = _gain(seen)
+        return Readout([(*each, gain) for each in found], valid, coverage)
 
     def _add(self, frame: Any, reading: Any, pixels: NDArray[np.float32]) -> None:
         pyramid, weights, gain = reading
@@ -63,3 +82,11 @@ class GaussianOptics(Optics):
         from_facet = np.linalg.norm(outward - eye.origins @ rig_from_eye.T, axis=1)
         sigmas = self._sigmas * met * from_facet / from_centre
         return np.column_stack([outward / from_centre[:, None], sigmas])
+
+
+def _gain(seen: NDArray[np.float32]) -> Sampled:
+    """From the share of each receptor that is seen: (N, 1) what makes it 1, valid and coverage."""
+    valid = seen >= LEAST_SEEN_OF_RECEPTOR
+    gain: NDArray[Any] = valid / np.maximum(seen, LEAST_SEEN_OF_RECEPTOR)
+    # The sum of a whole Gaussian comes within 2% of its integral.
+    return gain[:, None], valid[:, None, None], np.where(seen > 0.98, np.float32(1), seen * valid)

@@ -9,21 +9,31 @@ from functools import lru_cache
 from typing import Any, NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 
 from ommatidia.camera.rig import Camera
 from ommatidia.eye.eye import Eye
 from ommatidia.geometry import Floats, level_axes, unit
+from ommatidia.kernels.compiled import compiled
+from ommatidia.kernels.lanes import load, store, zeros
 from ommatidia.sampling.boxes import BoxOptics
+from ommatidia.sampling.decode import light_unit
 from ommatidia.sampling.footprints import Cells
+from ommatidia.sampling.frames import kept_with
 from ommatidia.sampling.gaussians import FWHM_IN_SIGMAS
-from ommatidia.sampling.optics import Sampled, receptor_coverage
+from ommatidia.sampling.optics import Readout, Sampled, receptor_coverage
 from ommatidia.sampling.patches import GAUSSIAN_REACH, GAUSSIAN_SQUARES
+from ommatidia.sampling.resolution import shows_only_scene
 from ommatidia.sampling.scene import Scene
+from ommatidia.sampling.shrink import shrink
+from ommatidia.sampling.tiles import sort_into_tiles
 
 _SIDE = 8
 """The grid is made of flat tiles of this many squares each way."""
 _WIDEST_DEG = 30
 _MOST_WEIGHTS = 10_000_000
+_LEAST_PIXELS = 1.5
+"""A footprint that spans fewer of a reduced copy's pixels reads the frame itself."""
 
 
 class Grid(NamedTuple):
@@ -33,18 +43,68 @@ class Grid(NamedTuple):
     weights: Any
 
 
-class GridOptics:
-    """Each receptor is the weighted mean of the squares that are seen."""
+class GridOptics(BoxOptics):
+    """Each receptor is the weighted mean of the squares that are seen.
+
+    A receptor is many squares wide, so they can read a reduced copy of the frame. A still keeps it.
+    """
 
     def __init__(self, grid: Grid, scene: Scene, cameras: Sequence[Camera]) -> None:
-        self._weights, self._squares = grid.weights, BoxOptics(grid.cells, scene, cameras)
+        super().__init__(grid.cells, scene, cameras)
+        self._weights = grid.weights.indptr, grid.weights.indices, grid.weights.data
 
     def __call__(self, frames: Sequence[Any], rig_from_eye: Floats, threads: int) -> Sampled:
-        light, shown, _ = self._squares(frames, rig_from_eye, threads)
-        sums = self._weights @ np.hstack([light.reshape(-1, 3), shown.reshape(-1, 1)])
+        light, shown, _ = super().__call__(frames, rig_from_eye, threads)
+        sums = _weighed(*self._weights, np.concatenate([light, shown[..., None]], axis=3))
         valid, coverage = receptor_coverage(sums[:, 3])
         pixels = sums[:, :3] * (valid / np.maximum(sums[:, 3], 1e-6))[:, None]
         return pixels[:, None, None], valid[:, None, None], coverage
+
+    def _plan(self, rig_from_eye: Floats) -> Readout:
+        found, valid, coverage = self.footprints(rig_from_eye)
+        readings = []
+        for camera, ((box, pixel, share), lens) in zip(self._cameras, found, strict=True):
+            sides, factor = np.minimum(box[:, 2] - box[:, 0], box[:, 3] - box[:, 1]), 1
+            if len(sides) and shows_only_scene(camera):
+                factor <<= max(0, int(np.log2(np.median(sides[::16]) / 2)))
+            factors = np.where(sides >= _LEAST_PIXELS * factor, factor, 1)
+            size = lens.width, lens.height
+            tiles = {
+                each: sort_into_tiles(box / each, pixel, share * (factors == each), *size)
+                for each in {1, factor}
+            }
+            readings.append((tiles, lens.wraps))
+        return Readout(readings, valid, coverage)
+
+    def _add(self, frame: Any, reading: Any, pixels: NDArray[np.float32]) -> None:
+        tiles, wraps = reading
+        for factor, each in tiles.items():
+            super()._add(_reduced(frame, factor, wraps) if factor > 1 else frame, each, pixels)
+
+
+def _reduced(frame: Any, factor: int, wraps: bool) -> Any:
+    """(H, 3 W) values as fewer, in linear light."""
+    kept, key = kept_with(frame), (frame.ctypes.data, frame.shape, factor, wraps)
+    if key not in kept:
+        width = frame.shape[1] // 3
+        # `shrink` writes a little past the end.
+        light = np.empty((-(-len(frame) // factor) + 3, 3 * -(-width // factor)), np.float32)[:-3]
+        shrink(frame, light_unit(frame), width, np.zeros((0, 0), np.uint8), factor, wraps, light)
+        light.flags.writeable = False
+        kept[key] = light
+    return kept[key]
+
+
+@compiled
+def _weighed(starts: Any, squares: Any, weights: Any, values: Any) -> Any:
+    """A sparse matrix times four columns, in a quarter of SciPy's time."""
+    sums = np.empty((len(starts) - 1, 4), np.float32)
+    for row in range(len(sums)):
+        total = zeros(4)
+        for at in range(np.uintp(starts[row]), np.uintp(starts[row + 1])):
+            total = total + load(values, 4 * squares[at], 4) * weights[at]
+        store(sums, 4 * row, total)
+    return sums
 
 
 @lru_cache(maxsize=2)

@@ -18,11 +18,12 @@ from ommatidia.geometry import Floats, unit
 from ommatidia.sampling.blend import Feather
 from ommatidia.sampling.decode import light_unit
 from ommatidia.sampling.frames import is_still
-from ommatidia.sampling.resolution import pixel_geometry, probe_grid
+from ommatidia.sampling.resolution import pixel_geometry, shows_only_scene
 from ommatidia.sampling.scene import Scene
 from ommatidia.sampling.shrink import shrink
 
 BLOCK_WIDTH, BLOCK_HEIGHT = 8, 4
+BLOCK = BLOCK_WIDTH * BLOCK_HEIGHT
 MAX_PIXELS = 8192 * 4400
 _BAND_PIXELS = 200_000
 
@@ -46,11 +47,14 @@ class Pyramid:
         self.levels, self.blur = self._lay_out()
         self.mask = self._scene_mask()
         *_, first_pixel, first_block = self.levels[-1]
-        self.planes = np.zeros((first_pixel // BLOCK_WIDTH + BLOCK_HEIGHT, PLANES, 8), np.float32)
-        """(pixels / 8, PLANES, 8), level after level."""
+        self.size = first_pixel + BLOCK
+        """The pixels of all levels, each padded to whole blocks."""
+        self.planes = np.zeros((first_block + 1, PLANES, BLOCK), np.float32)
         self.blocks = np.zeros((first_block + 1, 6), np.float32)
         """Per block: the centre and radius of a ball around its directions; then its pixels'
         root-mean-square side and longer side, which are zero for a block without scene."""
+        self.tree = np.zeros((first_block + 1, 5), np.uint32)
+        """Per block: the four below it, and its first run of pixels. Block 0 stands for none."""
         self._map_levels()
 
     def light(self, frame: Any) -> NDArray[np.float32]:
@@ -60,7 +64,7 @@ class Pyramid:
         For the same still as in the call before, it is left as it is.
         """
         if not hasattr(self._scratch, "light"):
-            self._scratch.light = np.zeros(self.planes.size // PLANES * 3 + 8, np.float32)
+            self._scratch.light = np.zeros(self.size * 3 + 8, np.float32)
         light: NDArray[np.float32] = self._scratch.light
         last, self._scratch.still = getattr(self._scratch, "still", None), None
         if last is not None and last.__array_interface__ == frame.__array_interface__:
@@ -84,13 +88,13 @@ class Pyramid:
         lens, factor = self.camera.lens, 1 << self.base
         width, height = -(-lens.width // factor), -(-lens.height // factor)
         levels, blur = [], [(1 / 6 + 1 / 12 / factor**2) * (factor > 1)]
-        pixel = block = 0
+        pixel, block = 0, 1
         while True:
             across, down = -(-width // BLOCK_WIDTH), -(-height // BLOCK_HEIGHT)
             levels.append((width, height, across, down, pixel, block))
             if across == down == 1:
                 return np.array(levels), np.array(blur)
-            pixel += across * down * BLOCK_WIDTH * BLOCK_HEIGHT
+            pixel += across * down * BLOCK
             block += across * down
             width, height = -(-width // 2), -(-height // 2)
             blur.append((blur[-1] + 0.75) / 4)
@@ -98,7 +102,7 @@ class Pyramid:
     def _scene_mask(self) -> NDArray[np.uint8]:
         """(H, 3 W) 1 for the values that show the scene, or an empty array if all do."""
         camera = self.camera
-        if camera.mask is None and camera.unproject(probe_grid(camera.lens))[1].all():
+        if shows_only_scene(camera):
             return np.zeros((0, 0), np.uint8)
         x, y = np.arange(camera.lens.width), np.arange(camera.lens.height)
         sees = _in_bands(lambda grid: camera.unproject(grid)[1], x, y)
@@ -108,10 +112,10 @@ class Pyramid:
         lens = self.camera.lens
         white = np.full((lens.height, 3 * lens.width) if self.mask.size else (1, 3), 255, np.uint8)
         white.flags.writeable = False
-        scene_share = self.light(white)[:-8:3].reshape(-1, 8) if self.mask.size else 1
-        self.planes[:, 4] = scene_share
-        balls = None
-        for level, (width, height, across, _, first, first_block) in enumerate(self.levels):
+        scene_share = self.light(white)[::3] if self.mask.size else np.ones(self.size, np.float32)
+        balls: Any = None
+        numbers: Any = None
+        for level, (width, height, across, down, first, first_block) in enumerate(self.levels):
             factor = 1 << (self.base + level)
             # The last pixel of a row or column may hang over the frame's edge.
             x, y = (
@@ -121,18 +125,23 @@ class Pyramid:
             maps = _in_bands(self._look, (x[1:] + x[:-1] - 1) / 2, (y[1:] + y[:-1] - 1) / 2)
             maps = np.pad(maps, ((0, -height % BLOCK_HEIGHT), (0, across * 8 - width), (0, 0)))
             maps[:height, :width, 3] *= np.outer(np.diff(y), np.diff(x))
-            planes = self.planes[first // 8 :][: len(maps) * across]
-            planes[:, :4] = maps[..., :4].reshape(-1, 8, 4).transpose(0, 2, 1)
-            planes[:, 4] *= planes[:, 3]
-            # Each pixel that shows some scene becomes a ball of no radius.
-            shows = planes[:, 4].reshape(maps.shape[:2]) > 0
-            maps[..., 3], maps[..., 4:] = 0, maps[..., 4:] * (factor * shows[..., None])
             members = _in_blocks(maps, BLOCK_HEIGHT, BLOCK_WIDTH)
-            if balls is not None:
+            shares = scene_share[first:][: across * down * BLOCK].reshape(len(maps), -1, 1)
+            scene = members[..., 3:4] * _in_blocks(shares, BLOCK_HEIGHT, BLOCK_WIDTH)
+            own = slice(first_block, first_block + across * down)
+            planes = self.planes[own].reshape(down, across, PLANES, BLOCK).mT
+            planes[..., :4], planes[..., 4:] = members[..., :4], scene
+            rows, columns = np.indices((down, across)).reshape(2, -1)
+            self.tree[own, 4] = first // BLOCK_WIDTH + rows * BLOCK_HEIGHT * across + columns
+            # Each pixel that shows some scene becomes a ball of no radius.
+            members[..., 3], members[..., 4:] = 0, members[..., 4:] * (factor * (scene > 0))
+            if level:
+                self.tree[own, :4] = _in_blocks(numbers, 2, 2).reshape(-1, 4)
                 below = _in_blocks(balls * np.array([1, 1, 1, 1, 2, 2], np.float32), 2, 2)
                 members = np.concatenate([members, below], axis=2)
             balls = _enclose(members)
-            self.blocks[first_block:][: balls.size // 6] = balls.reshape(-1, 6)
+            self.blocks[own] = balls.reshape(-1, 6)
+            numbers = np.arange(own.start, own.stop).reshape(down, across, 1)
 
     def _look(self, pixels: Floats) -> NDArray[np.float32]:
         """At (..., 2) positions: a source pixel's direction, blended solid angle and two sizes."""
@@ -165,7 +174,7 @@ def _in_bands(compute: Callable[[Floats], NDArray[Any]], x: Any, y: Any) -> NDAr
     return np.concatenate([compute(np.dstack(np.meshgrid(x, band))) for band in bands])
 
 
-def _in_blocks(grid: NDArray[np.float32], height: int, width: int) -> NDArray[np.float32]:
+def _in_blocks(grid: NDArray[Any], height: int, width: int) -> NDArray[Any]:
     """(H, W, F) as (blocks down, blocks across, members, F), padded with zeros."""
     rows, columns, fields = grid.shape
     grid = np.pad(grid, ((0, -rows % height), (0, -columns % width), (0, 0)))

@@ -35,6 +35,11 @@ def probe_grid(lens: Lens) -> Floats:
     return np.stack(np.meshgrid(x, y), axis=-1)
 
 
+def shows_only_scene(camera: Camera) -> bool:
+    """Whether a frame has no mask, and no corner outside its lens's field."""
+    return camera.mask is None and bool(camera.unproject(probe_grid(camera.lens))[1].all())
+
+
 def coarse_pixel_rad(camera: Camera) -> float:
     """The longer side of a pixel, in the part of the frame where pixels are largest."""
     grid = probe_grid(camera.lens)

@@ -93,7 +93,8 @@ class Scene:
         self, rig_from_eye: Floats, origins: Points, rays: Points
     ) -> tuple[Points, NDArray[np.bool_]]:
         """`meet` for origins and rays in the frame of a turned eye."""
-        turned = (rays.reshape(-1, 3) @ rig_from_eye.T.astype(rays.dtype)).reshape(rays.shape)
+        # In memory this is all x, all y and all z, on which NumPy is faster.
+        turned = (rig_from_eye.astype(rays.dtype) @ rays.reshape(-1, 3).T).T.reshape(rays.shape)
         if self.far:
             return self.meet(origins, turned)
         centre = self.rig.eye_centre + (self.position_m or 0)
