@@ -95,6 +95,21 @@ def test_any_batch_channels_and_float_type(batch, dtype):
     )
 
 
+@pytest.mark.parametrize("light", ["linear", "srgb"])
+@pytest.mark.parametrize("is_last", [False, True], ids=["channels first", "channels last"])
+@pytest.mark.parametrize(("name", "count"), [("pinhole", 16), ("fisheye", 35), ("cube", 17)])
+def test_many_small_frames_give_what_each_does_alone(name, count, is_last, light):
+    rig = RIGS[name][0]
+    values = noise(rig, batch=(count,))
+    values = values.movedim(2, -1).contiguous().movedim(-1, 2) if is_last else values
+    for eye in (SQUARES, GAUSSIANS):
+        layer, sampler = (each(eye, rig, light=light) for each in (om.TorchSampler, om.Sampler))
+        assert_same(layer.images(values.unbind(1)), -1, sampled(sampler, values[-1]))
+        for frames in (values, values / 160 - 0.1):  # Past black and white.
+            alone = torch.stack([layer(each) for each in frames.split(1)])[:, 0]
+            torch.testing.assert_close(layer(frames), alone)
+
+
 def test_it_runs_where_the_frames_are():
     frames = torch.empty(2, 3, 24, 32, device="meta")
     batch = om.TorchSampler(GAUSSIANS, PINHOLE, light="srgb").images(frames)
@@ -107,8 +122,9 @@ def test_srgb_is_decoded_alike_with_and_without_gradients():
     layer = om.TorchSampler(GAUSSIANS, om.Rig.panorama(32, 16), light="srgb")
     frames = values[:, None, None].expand(200, 16, 32)
     light = torch.where(values < 0.04045, values / 12.92, ((values + 0.055) / 1.055) ** 2.4)
-    for each in (frames, frames.clone().requires_grad_()):
-        torch.testing.assert_close(layer(each)[0, 0, 0], light, atol=3e-5, rtol=0)
+    for each in (frames, frames.clone().requires_grad_(), frames[:, None]):
+        seen = layer(each)[..., 0, 0, 0, :].flatten()
+        torch.testing.assert_close(seen, light, atol=3e-5, rtol=0)
 
 
 def test_an_eye_that_looks_away_sees_nothing_and_what_is_not_scene_is_not_read():
@@ -219,10 +235,23 @@ def test_the_compiler_takes_it_whole_at_any_size(name):
     rig = RIGS[name][0]
     layer = om.TorchSampler(GAUSSIANS, rig, light="srgb")
     compiled = torch.compile(layer, fullgraph=True, backend="aot_eager")
-    frames = noise(rig)[:, 0] / 255
+    frames = noise(rig, batch=(16,))[:, 0] / 255
     torch.compiler.reset()
     for each in (frames, frames[:1].repeat_interleave(2, -1).repeat_interleave(2, -2)):
         torch.testing.assert_close(compiled(each), layer(each))
+
+
+def test_a_large_batch_can_be_mapped_and_exported_and_loses_no_derivative():
+    layer = om.TorchSampler(GAUSSIANS, PINHOLE, light="linear")
+    frames = noise(PINHOLE, batch=(16,))[:, 0] / 255
+    facets, program = layer(frames), torch.export.export(layer, (frames,))
+    assert "ops.ommatidia" not in program.graph_module.code
+    torch.testing.assert_close(program.module()(frames), facets)
+    with pytest.raises(NotImplementedError, match="forward AD"):
+        torch.func.jvp(layer, (frames,), (frames,))
+    with pytest.warns(UserWarning, match="performance drop"):
+        torch.vmap(layer)(frames.requires_grad_()[None]).sum().backward()
+    torch.testing.assert_close((frames * frames.grad).sum(), facets.sum())
 
 
 def test_gradients_flow_after_a_call_in_inference_mode():

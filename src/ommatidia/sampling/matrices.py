@@ -59,7 +59,7 @@ def _of_gaussians(pyramid: Pyramid, weighed: Any, gain: Any) -> CameraMatrix:
     ends, runs, weights = weighed
     pixels = (BLOCK_WIDTH * runs[:, None] + np.arange(BLOCK_WIDTH, dtype=np.int32)).ravel()
     counts = BLOCK_WIDTH * np.diff(ends, prepend=0)
-    shape = len(ends), BLOCK_WIDTH * len(pyramid.planes)
+    shape = len(ends), pyramid.size
     values = weights * gain[:, 0].repeat(counts)
     whole = sparse.csr_array((values, pixels, np.r_[0, counts.cumsum()]), shape)
     whole.eliminate_zeros()

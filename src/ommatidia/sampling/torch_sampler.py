@@ -18,13 +18,11 @@ from ommatidia.geometry import Floats, orientation
 from ommatidia.sampling.batch import CompoundBatch
 from ommatidia.sampling.frames import Encoding, check_srgb_range, checked_light
 from ommatidia.sampling.sampler import Sampler, Sizes
-from ommatidia.sampling.torch_product import SparseProduct, to_light
+from ommatidia.sampling.torch_product import SparseProduct
 
 FrameBatches = Tensor | Sequence[Tensor | None] | None
 """One camera's batch, or a list with each camera's. `None` is a camera that dropped out."""
 
-# A CPU takes items in eights, for its vectors, and about this many values, which stay in its cache.
-_VALUES_IN_CACHE = 300_000
 # In a facet pixel's or a receptor's widths: the step of the central differences, and how far a
 # facet may move before they are taken anew.
 _STEP, _STALE = 0.05, 1e-3
@@ -212,22 +210,11 @@ class TorchSampler(nn.Module):
         self, product: SparseProduct, items: Sequence[Tensor], offsets: Tensor | None
     ) -> tuple[Tensor, ...]:
         """From (B, C, H, W) of each camera to the pixels, valid and coverage of B images."""
-        count, channels, height, width = items[0].shape
-        valid, coverage = product.valid, product.coverage
-        step = count
-        if items[0].is_cpu and not torch.compiler.is_compiling():
-            step = 8 * math.ceil(_VALUES_IN_CACHE / (8 * channels * height * width))
-        parts = [
-            product(
-                [each.flatten(0, 1) for each in chunk],
-                partial(to_light, is_linear=self.light == "linear"),
-            )
-            .unflatten(3, (-1, channels))
-            .movedim(3, 0)
-            for chunk in zip(*(each.split(step) for each in items), strict=True)
-            if count
-        ]
-        pixels = torch.cat(parts) if parts else coverage.new_zeros(0, *valid.shape, channels)
+        (count, channels, *_), valid, coverage = items[0].shape, product.valid, product.coverage
+        if count:
+            pixels = product(items, self.light == "linear")
+        else:
+            pixels = coverage.new_zeros(0, *valid.shape, channels)
         if offsets is not None:
             eyes = len(valid) // len(offsets), len(offsets)
             pixels, valid = pixels.unflatten(1, eyes), valid.unflatten(0, eyes)
