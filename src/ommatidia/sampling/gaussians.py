@@ -1,7 +1,7 @@
 """Sampling one-receptor facets, each a Gaussian-weighted mean over the sphere."""
 
 from collections.abc import Sequence
-from functools import partial
+from functools import cached_property, partial
 from typing import Any
 
 import numpy as np
@@ -17,7 +17,7 @@ from ommatidia.sampling.resolution import coarse_pixel_rad
 from ommatidia.sampling.scene import Scene
 
 FWHM_IN_SIGMAS = np.sqrt(8 * np.log(2))
-_GROUP = 128
+_GROUP = 256
 """The weights of this many receptors stay in the cache."""
 
 
@@ -43,22 +43,28 @@ class GaussianOptics(Optics):
         before, self._turn = self._turn, rig_from_eye.copy()
         if before is None or (before == rig_from_eye).all() or min(threads, len(frames)) > 1:
             return super().__call__(frames, rig_from_eye, threads)
-        receptors = self._receptors(rig_from_eye).astype(np.float32)
+        receptors = np.ascontiguousarray(self._receptors(rig_from_eye), np.float32)
         sums = np.zeros((len(frames), len(receptors), 3), np.float32)
         shares = np.zeros(sums.shape[:2], np.float32)
         for (pyramid, weighed), frame, own, share in zip(
             self._pyramids, frames, sums, shares, strict=True
         ):
             light = pyramid.light(frame)
-            for first in range(0, len(receptors), _GROUP):
-                group = slice(first, first + _GROUP)
-                *weights, share[group] = weighed(receptors[group])
+            for group in self._groups:
+                *weights, share[group] = weighed(receptors.take(group, 0))
                 own[group] = sum_light(light, *weights)
         gain, valid, coverage = _gain(shares.sum(axis=0))
         return (gain * sums).sum(axis=0)[:, None, None], valid, coverage
 
+    @cached_property
+    def _groups(self) -> list[NDArray[np.intp]]:
+        """Neighbours, which read much the same pixels."""
+        from scipy.spatial import KDTree
+
+        return np.array_split(KDTree(self._eye.directions).indices, len(self._eye) // _GROUP + 1)
+
     def _plan(self, rig_from_eye: Floats) -> Readout:
-        receptors = self._receptors(rig_from_eye).astype(np.float32)
+        receptors = np.ascontiguousarray(self._receptors(rig_from_eye), np.float32)
         found, seen = [], np.zeros(len(receptors), np.float32)
         for pyramid, weighed in self._pyramids:
             *weights, share = weighed(receptors)
