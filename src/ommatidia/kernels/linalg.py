@@ -1,8 +1,10 @@
 """Small linear algebra inside kernels, on tuples, which need no memory."""
 
+from collections.abc import Sequence
 from typing import Any
 
 from ommatidia.kernels.compiled import helper
+from ommatidia.kernels.traced import Value
 
 
 @helper
@@ -14,3 +16,9 @@ def matvec3(matrix: Any, vector: Any) -> Any:
         matrix[1, 0] * x + matrix[1, 1] * y + matrix[1, 2] * z,
         matrix[2, 0] * x + matrix[2, 1] * y + matrix[2, 2] * z,
     )
+
+
+def times3(matrix: Sequence[Value], vector: Sequence[Value]) -> list[Value]:
+    """The same inside a traced kernel, for a matrix of nine values, row by row."""
+    x, y, z = vector
+    return [x * matrix[at] + y * matrix[at + 1] + z * matrix[at + 2] for at in (0, 3, 6)]

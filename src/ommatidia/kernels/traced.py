@@ -33,7 +33,8 @@ def has(feature: str) -> bool:
 
 def _kind(dtype: Any, lanes: int = 1) -> Any:
     dtype = np.dtype(dtype)
-    one = ir.FloatType() if dtype == np.float32 else ir.IntType(8 * dtype.itemsize)
+    reals = {"f": ir.FloatType(), "d": ir.DoubleType()}
+    one = reals.get(dtype.char, ir.IntType(8 * dtype.itemsize))
     return ir.VectorType(one, lanes) if lanes > 1 else one
 
 
@@ -73,6 +74,15 @@ class Value:
     __lshift__, __rshift__ = _operator("shl"), _operator("lshr")
     __lt__, __gt__, equals = _comparison("<"), _comparison(">"), _comparison("==")
 
+    def __rsub__(self, left: float) -> "Value":
+        return self.like(left) - self
+
+    def __rtruediv__(self, left: float) -> "Value":
+        return self.like(left) / self
+
+    def __invert__(self) -> "Value":
+        return Value(_Now.builder.not_(self.code), self.dtype)
+
     def __bool__(self) -> bool:
         raise TypeError("a traced value is not known yet: use `when` or `where`")
 
@@ -97,7 +107,9 @@ class Value:
         dtype, signed = np.dtype(dtype), self.dtype.kind == "i"
         if dtype == self.dtype:
             return self
-        if dtype.kind == "f":
+        if dtype.kind == self.dtype.kind == "f":
+            name = "fptrunc" if dtype.itemsize < self.dtype.itemsize else "fpext"
+        elif dtype.kind == "f":
             name = "sitofp" if signed else "uitofp"
         elif self.dtype.kind == "f":
             name = "fptosi"
@@ -137,9 +149,8 @@ class Memory:
         return Memory(_Now.builder.gep(self.pointer, [_whole(offset).code]), self.dtype)
 
     def __getitem__(self, offset: Any) -> Value:
-        """One number: a float32, or any whole number as an int64."""
-        value = self.load(offset, 1)
-        return value if self.dtype.kind == "f" else value.to(np.int64)
+        """One number: any real one as a float32, and any whole one as an int64."""
+        return self.load(offset, 1).to(np.float32 if self.dtype.kind == "f" else np.int64)
 
     def __setitem__(self, offset: Any, value: Value) -> None:
         """Store a number, or all the lanes of a vector."""
@@ -158,6 +169,11 @@ class Memory:
         for lane, offset in enumerate(offsets):
             vector = _Now.builder.insert_element(vector, self.load(offset, 1).code, _INDEX(lane))
         return Value(vector, self.dtype)
+
+    def columns(self, rows: Sequence[Value], width: int) -> list[Value]:
+        """These rows of a table of real numbers, as a float32 vector for each column."""
+        offsets = [row * width for row in rows]
+        return [(self + column).gather(offsets).to(np.float32) for column in range(width)]
 
     def prefetch(self, offset: Any) -> None:
         """Start to bring a place into the cache. It may lie outside the array."""
@@ -210,6 +226,18 @@ def constant(number: Any, dtype: Any = np.int64, lanes: int = 1) -> Value:
     return Value(_kind(dtype, lanes)([one] * lanes if lanes > 1 else one), dtype)
 
 
+def counting(lanes: int) -> Value:
+    """0, 1, 2 and so on, as float32."""
+    return Value(_kind(np.float32, lanes)([*map(float, range(lanes))]), np.float32)
+
+
+def local(count: int, dtype: Any = np.float32) -> Memory:
+    """Room for so many numbers on the stack."""
+    pointer = cgutils.alloca_once(_Now.builder, _kind(dtype), size=count)
+    pointer.align = 64
+    return Memory(pointer, dtype)
+
+
 def _whole(number: Any) -> Value:
     return Value(number.code, number.dtype) if isinstance(number, Value) else constant(number)
 
@@ -234,6 +262,23 @@ def loop(start: Any, stop: Any, step: Any = 1) -> Iterator[Value]:
 def when(condition: Value) -> Iterator[None]:
     with _Now.builder.if_then(condition.code):
         yield
+
+
+def _bits(conditions: Value) -> Value:
+    code = _Now.builder.bitcast(conditions.code, ir.IntType(conditions.lanes))
+    return Value(_Now.builder.zext(code, ir.IntType(64)), np.uint64)
+
+
+def any_of(conditions: Value) -> Value:
+    return _bits(conditions) > 0
+
+
+def lanes_where(conditions: Value) -> Iterator[Value]:
+    """A `loop` over the indices of the lanes that hold."""
+    left = Variable(_bits(conditions))
+    for _ in loop(0, _call("llvm.ctpop.i64", np.int64, 1, left)):
+        yield _call("llvm.cttz.i64", np.int64, 1, left, Value(ir.IntType(1)(1), bool))
+        left.set(left & (left - 1))
 
 
 def where(condition: Value, chosen: Value, other: Any) -> Value:
@@ -268,6 +313,16 @@ def joined(vectors: Sequence[Value]) -> Value:
     return picked(first, second, range(2 * first.lanes))
 
 
+def totals(vectors: Sequence[Value]) -> list[Value]:
+    """The sum of each vector's lanes. Folding them together is quicker than each alone."""
+    count, lanes = len(vectors), vectors[0].lanes
+    for _ in range(lanes.bit_length() - 1):
+        pairs = zip(vectors[::2], [*vectors[1::2], vectors[-1]], strict=False)
+        even, odd = range(0, 2 * lanes, 2), range(1, 2 * lanes, 2)
+        vectors = [picked(*pair, even) + picked(*pair, odd) for pair in pairs]
+    return [vectors[at // lanes][at % lanes] for at in range(count)]
+
+
 def _call(name: str, dtype: Any, lanes: int, *values: Value) -> Value:
     codes = [each.code for each in values]
     signature = ir.FunctionType(_kind(dtype, lanes), [each.type for each in codes])
@@ -289,6 +344,10 @@ def unfused(first: Value, second: Value) -> Value:
 
 def root(vector: Value) -> Value:
     return _lanewise("sqrt", vector)
+
+
+def floor(vector: Value) -> Value:
+    return _lanewise("floor", vector)
 
 
 def magnitude(vector: Value) -> Value:

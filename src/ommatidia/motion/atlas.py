@@ -14,9 +14,8 @@ from numpy.typing import NDArray
 
 from ommatidia.eye.eye import Eye
 from ommatidia.geometry import Floats, angle_deg, level_axes, unit
-from ommatidia.kernels.compiled import lean
-from ommatidia.kernels.lanes import load, most, positive, reciprocal, store, zeros
-from ommatidia.kernels.traced import Memory, Value, loop, traced
+from ommatidia.kernels.compiled import helper, lean
+from ommatidia.kernels.traced import Memory, Value, constant, loop, most, picked, traced, where
 from ommatidia.sampling.image import CompoundImage
 
 Plane = NDArray[np.float32]
@@ -28,6 +27,7 @@ _OVERLAP_DEG = 13
 _COARSEST_DEG = 1.5
 _SMALLEST_SIDE = 10
 _MOST_PIXELS_EACH = 6
+_WORDS_AHEAD = 1024
 _CUBE = np.array([[0, 0, 1], [1, 0, 0], [0, 0, -1], [-1, 0, 0], [0, -1, 0], [0, 1, 0]], float)
 
 
@@ -40,8 +40,10 @@ class Atlas:
         middles: (K, 2) the place of each map's own axis. Places are x, y in pixels of the atlas.
         maps: (N,) the map on which each facet is tracked.
         places: (N, 2) where it lies there.
-        pixel: The angle of a pixel in the middle of a map, in radians.
-        shapes: Height and width at each level of a pyramid, with the border.
+        pixel: The angle of a pixel in the middle of the finest maps, in radians.
+        pixels: (K,) that of each map. It is wider where the eye is coarser all over the map.
+        levels: (L, 3) the start, the height and the width of each level of a flat pyramid, the
+            finest first, with their borders.
         facet_at: (H, W) the facet that gives most to each pixel, or -1.
     """
 
@@ -66,9 +68,12 @@ class Atlas:
             math.sqrt(np.prod(spans, axis=1).sum() / (_MOST_PIXELS_EACH * rays[..., 0].size + 1e5)),
             np.max(spans) / (100 * math.sqrt(rays[..., 0].size)),
         )
+        pitches = eye.pitches_deg / eye.pitch_deg
+        fine = [np.quantile(pitches[self.maps == each], 0.25) for each in range(len(used))]
+        self.pixels = self.pixel * np.maximum(fine, 1)
         own = math.radians(pitch_deg) * rays.shape[1] ** 0.5 / self.pixel
-        overlap = max(math.radians(_OVERLAP_DEG) / self.pixel, 10) if len(used) > 1 else 0
-        self._lay_out(flat / self.pixel, rays, reaches_deg, own + min(overlap, 80))
+        overlaps = (math.radians(_OVERLAP_DEG) / self.pixels).clip(10, 80) * (len(used) > 1)
+        self._lay_out(flat / self.pixels[self.maps, None], rays, reaches_deg, own + overlaps)
 
     def _samples(self) -> tuple[Floats, Floats, float]:
         """(N, P, 3) rays, (N,) how far each facet's reach, and the pitch that suits them."""
@@ -85,12 +90,12 @@ class Atlas:
         coarser = min(max(math.sqrt(rays[..., 0].size / 50_000), 1), 1.25)
         return rays, 1.6 * eye.pitches_deg + gaps_deg, coarser * eye.pitch_deg
 
-    def _lay_out(self, flat: Floats, rays: Floats, reaches_deg: Floats, margin: float) -> None:
+    def _lay_out(self, flat: Floats, rays: Floats, reaches_deg: Floats, margins: Floats) -> None:
         middles, tables, top, width = [], [], BORDER, 0
-        for index, frame in enumerate(self.frames):
+        for index, (frame, margin) in enumerate(zip(self.frames, margins, strict=True)):
             own = flat[self.maps == index]
             local = rays.reshape(-1, 3) @ frame.T
-            stretch = 2 / np.maximum(1 + local[:, 2], 1e-3) / self.pixel
+            stretch = 2 / np.maximum(1 + local[:, 2], 1e-3) / self.pixels[index]
             spots = local[:, :2] * stretch[:, None]
             inside = (spots >= own.min(axis=0) - margin) & (spots <= own.max(axis=0) + margin)
             near = np.flatnonzero(inside.all(axis=1) & (local[:, 2] > -0.5))
@@ -109,32 +114,30 @@ class Atlas:
         inner, shortest = np.array([top - 2 * BORDER, width]), min(width, top // len(tables))
         count = 4 + max(math.ceil(math.log2(math.radians(_COARSEST_DEG) / (8 * self.pixel))), 0)
         count = min(count, max(int(math.log2(max(shortest / _SMALLEST_SIDE, 1))) + 1, 2))
-        self.shapes = [(-(-inner // 2**level) + 2 * BORDER).tolist() for level in range(count)]
+        shapes = np.array([-(-inner // 2**level) + 2 * BORDER for level in range(count)])
+        self.levels = np.column_stack([shapes.prod(1).cumsum() - shapes.prod(1), shapes])
 
         y, x, taps, weights = (np.concatenate(each) for each in zip(*tables, strict=True))
         self._grey_count = rays[..., 0].size
-        self._blocks = _packed(y * self.shapes[0][1] + x, taps, weights, self._grey_count)
+        self._blocks = _packed(y * shapes[0][1] + x, taps, weights, self._grey_count)
         self._pooled = rays.shape[1] < self.eye.size**2
-        self.facet_at = np.full(self.shapes[0], -1, np.int32)
+        self.facet_at = np.full(shapes[0], -1, np.int32)
         self.facet_at[y, x] = taps[np.arange(len(y)), weights.argmax(1)] // rays.shape[1]
 
-    def blank_pyramid(self) -> list[Plane]:
-        """Levels in which nothing is seen, the finest first."""
-        return [np.full(shape, np.nan, np.float32) for shape in self.shapes]
+    def blank_pyramid(self) -> Plane:
+        """One in which nothing is seen."""
+        start, height, width = self.levels[-1]
+        return np.full(start + height * width, np.nan, np.float32)
 
-    def draw(self, image: CompoundImage, pyramid: list[Plane], scratch: Plane) -> None:
-        """Fill a pyramid with the root of the image's luminance. `scratch` is a blank level 0."""
-        grey = np.empty(image.valid.size + 1, np.float32)
+    def draw(self, image: CompoundImage, pyramid: Plane) -> None:
+        """Fill a pyramid with the root of the image's luminance."""
         pixels = np.ascontiguousarray(image.pixels, np.float32).reshape(-1)
-        _to_grey(pixels, np.ascontiguousarray(image.valid).reshape(-1), grey[:-1])
+        grey = np.empty(image.valid.size + 1, np.float32)
+        _to_grey(pixels, np.ascontiguousarray(image.valid).reshape(-1), grey)
         if self._pooled:
             grey = np.append(grey[:-1].reshape(len(self.eye), -1).mean(axis=1), grey[-1])
-        grey[-1] = np.nan
-        _gather(grey, self._grey_count.bit_length(), self._blocks, scratch)
-        rows = np.zeros((3, scratch.shape[1]), np.float32)
-        _smooth(scratch, pyramid[0], _gain(grey[:-1]), rows[0])
-        for level in range(1, len(pyramid)):
-            _halve(pyramid[level - 1], pyramid[level], rows)
+        rows = np.empty((2, self.facet_at.shape[1] + 2 * BORDER), np.float32)
+        _draw(grey, self._grey_count.bit_length(), self._blocks, self.levels, pyramid, rows)
 
 
 @lru_cache(maxsize=2)
@@ -184,13 +187,14 @@ def _find_taps(spots: Any, reaches: Any, taps: Any, weights: Any) -> None:
 @lean
 def _to_grey(pixels: Any, valid: Any, grey: Any) -> None:
     red, green, blue, dark = np.float32(0.3), np.float32(0.55), np.float32(0.15), np.float32(1e-3)
-    for at in range(len(grey)):
+    grey[len(valid)] = np.nan
+    for at in range(len(valid)):
         light = red * pixels[3 * at] + green * pixels[3 * at + 1] + blue * pixels[3 * at + 2]
         root = np.sqrt(max(light, np.float32(0)) + dark)
         grey[at] = root if valid[at] else np.float32(np.nan)
 
 
-@lean
+@helper
 def _gain(grey: Any) -> float:
     """What brings the mean to 0.4, and so takes out most of a change of exposure."""
     seen = whole = 0.0
@@ -219,57 +223,67 @@ def _packed(targets: Any, taps: Any, weights: Any, count: int) -> NDArray[np.uin
 
 
 @lean
-def _gather(grey: Any, bits: int, blocks: Any, plane: Any) -> None:
-    _gather_blocks(grey, bits, 2.0 ** (bits - 30), blocks, len(blocks), plane)
+def _draw(grey: Any, bits: int, blocks: Any, levels: Any, pyramid: Any, rows: Any) -> None:
+    _gather(grey, bits, 2.0 ** (bits - 30), blocks, len(blocks), pyramid)
+    _smooth(pyramid, levels, _gain(grey), rows)
+    _halve(pyramid, levels, len(levels), rows)
 
 
 @traced
-def _gather_blocks(
+def _gather(
     grey: Memory, bits: Value, unit: Value, blocks: Memory, count: Value, plane: Memory
 ) -> None:
     mask = (bits.like(1) << bits) - 1
     for block in loop(0, 33 * count, 33):
         terms = []
+        for line in range(2):
+            blocks.prefetch(block + (_WORDS_AHEAD + 16 * line))
         for words in (blocks + (block + first) for first in range(1, 33, 8)):
             weights = (words.load(0, 8) >> bits).view(np.int32).to(np.float32) * unit - 1
             terms.append(grey.gather([words[lane] & mask for lane in range(8)]) * weights)
         plane[blocks[block]] = terms[0] + terms[1] + (terms[2] + terms[3])
 
 
-@lean
-def _smooth(plane: Any, smooth: Any, gain: float, row: Any) -> None:
-    """Blur by 1 2 1, and brighten."""
-    height, width = plane.shape
-    for y in range(BORDER, height - BORDER):
-        for x in range(BORDER - 8, width - BORDER + 8, 8):
-            at = y * width + x
-            beside = load(plane, at - width, 8) + load(plane, at + width, 8)
-            store(row, x, beside + load(plane, at, 8) * 2.0)
-        for x in range(BORDER, width - BORDER, 8):
-            beside = load(row, x - 1, 8) + load(row, x + 1, 8)
-            store(smooth, y * width + x, (beside + load(row, x, 8) * 2.0) * (gain / 16))
+@traced
+def _smooth(plane: Memory, levels: Memory, gain: Value, rows: Memory) -> None:
+    """Blur the finest level by 1 2 1 in place, and brighten it."""
+    height, width = levels[1], levels[2]
+    for x in loop(0, 2 * width, 16):
+        rows[x] = constant(np.nan, np.float32, 16)
+    for y in loop(BORDER - 1, height - BORDER):
+        line = plane + y * width
+        for x in loop(BORDER, width - BORDER, 16):
+            left, middle, right = (line.load(x + width + k, 16) for k in (-1, 0, 1))
+            above, own, below = (
+                rows.load(x, 16),
+                rows.load(x + width, 16),
+                left + right + 2 * middle,
+            )
+            line[x] = (above + below + 2 * own) * (gain / 16)
+            rows[x], rows[x + width] = own, below
 
 
-@lean
-def _halve(fine: Any, coarse: Any, rows: Any) -> None:
+def _binomial(values: list[Value]) -> Value:
+    return values[0] + values[4] + 4 * (values[1] + values[3]) + 6 * values[2]
+
+
+@traced
+def _halve(pyramid: Memory, levels: Memory, count: Value, rows: Memory) -> None:
     """Blur by 1 4 6 4 1 and keep every second pixel, unless much of its weight is unseen."""
-    width = fine.shape[1]
-    sums, shares, means = rows[0], rows[1], rows[2]
-    for y in range(BORDER, len(coarse) - BORDER):
-        for x in range(BORDER - 8, width - BORDER + 8, 8):
-            value = share = zeros(8)
-            for k, weight in enumerate((1.0, 4.0, 6.0, 4.0, 1.0)):
-                row = load(fine, (2 * y - BORDER - 2 + k) * width + x, 8)
-                value, share = value + most(row, 0.0) * weight, share + positive(row) * weight
-            store(sums, x, value)
-            store(shares, x, share)
-        for x in range(BORDER, width - BORDER, 8):
-            value = share = zeros(8)
-            for k, weight in enumerate((1.0, 4.0, 6.0, 4.0, 1.0)):
-                value = value + load(sums, x - 2 + k, 8) * weight
-                share = share + load(shares, x - 2 + k, 8) * weight
-            enough = positive(share - 200.0)
-            store(means, x, value * enough * reciprocal(share * enough))  # 0 / 0 is NaN.
-        out, kept = coarse[y, BORDER:], means[BORDER:]
-        for x in range(coarse.shape[1] - 2 * BORDER):
-            out[x] = kept[2 * x]
+    for level in (levels + at for at in loop(0, 3 * (count - 1), 3)):
+        fine, width, coarse, narrow = pyramid + level[0], level[2], pyramid + level[3], level[5]
+        sums, shares = rows, rows + (width + 2 * BORDER)
+        for y in loop(BORDER, level[4] - BORDER):
+            for x in loop(0, width + BORDER, 16):
+                five = [fine.load((2 * y + (k - BORDER - 2)) * width + x, 16) for k in range(5)]
+                sums[x] = _binomial([most(each, 0) for each in five])
+                shares[x] = _binomial([where(each > 0, each.like(1), 0) for each in five])
+            for x in loop(BORDER, narrow - BORDER, 16):
+                value, share = (_every_second(row + (2 * x - BORDER)) for row in (sums, shares))
+                coarse[y * narrow + x] = where(share > 200, value / share, np.nan)
+
+
+def _every_second(row: Memory) -> Value:
+    """16 blurred values."""
+    pairs = [(row.load(at, 16), row.load(at + 16, 16)) for at in (-2, 0, 2)]
+    return _binomial([picked(*pairs[k // 2], range(k % 2, 32, 2)) for k in range(5)])

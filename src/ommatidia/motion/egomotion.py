@@ -12,15 +12,19 @@ import numpy as np
 
 from ommatidia.eye.layouts import spiral
 from ommatidia.geometry import Floats
-from ommatidia.kernels.compiled import helper, lean
+from ommatidia.kernels.compiled import compiled, helper, inlined, lean
 from ommatidia.kernels.lanes import least, load, positive, reciprocal, store, total, zeros
-from ommatidia.kernels.linalg import matvec3
+from ommatidia.kernels.linalg import matvec3, times3
+from ommatidia.kernels.traced import Memory, Value, counting, loop, most, traced, where
 from ommatidia.motion.least_squares import LEAST_SCALE, factor, solve
 
 STARTS = spiral(20, 360)
-_MOST_FACETS, _SAMPLE = 512, 96
+_ALL_STARTS, _NO_STARTS, _ANY_HEADING = len(STARTS), np.zeros((0, 3)), np.array([0.36, 0.48, 0.8])
+NO_TURN = np.eye(3)
+MOST_FACETS, _SAMPLE = 512, 96
 """A fit gains little from more facets than this, and the search for it needs fewer."""
-# The rows of a block of eight facets: axes, flow, its change with the turn, and its covariance.
+_LANES = 16
+# The rows of a block of facets: axes, flow, its change with the turn, and its covariance.
 _EX, _EY, _U, _V, _JU, _JV, _XX, _XY, _YY, _PRECISION, _ROWS = 0, 3, 6, 7, 8, 11, 14, 15, 16, 17, 18
 # The columns of a trial.
 _TURN, _HEADING, _SCALE, _COST = 0, 3, 6, 7
@@ -32,6 +36,9 @@ _TWIN_TURN = math.radians(1.5)
 """The flow of a plane, such as a floor between blank walls, has two explanations. The false one
 needs a large turn to cancel its travel, so a fit pays 1 for this much more turn than the still
 one."""
+_SETTLED = 0.1
+"""A descent ends once a step saves less than this many typical squares, and changes their scale
+by less than this share."""
 _SHARED_ERRORS = 4
 """Windows overlap, so about this many facets are worth one that stands alone."""
 
@@ -49,66 +56,26 @@ class EgoMotion(NamedTuple):
     """The typical squared residual, in units of the flow's variance."""
 
 
-class FlowField:
-    """The flow of the facets that have any: their (N, 3, 3) axes, and two fields of a `Flow`."""
+class FlowField(NamedTuple):
+    """The (N, 3, 3) axes of the facets, and two fields of a `Flow`. Some facets must have flow."""
 
-    def __init__(self, axes: Floats, sources: Floats, covariances: Floats) -> None:
-        self._flow = axes, sources, covariances
-        self.known = np.flatnonzero(covariances[:, 0] > 0)
-        self.chosen, self._sample = _spread(self.known, _MOST_FACETS), _spread(self.known, _SAMPLE)
-        self._blocks = np.empty((-(-len(self.chosen) // 8), _ROWS, 8), np.float32)
-        self._squares, self._normal = np.empty(8 * len(self._blocks), "f4"), np.empty((6, 7))
+    axes: Floats
+    sources: Any
+    covariances: Any
 
     def fit_turn(self, guess: Floats) -> EgoMotion:
         """The best turn without travel, from a 3×3 guess that may be tens of degrees off."""
-        trial = np.array([[0, 0, 0, 0.36, 0.48, 0.8, 1e5, 0]])
-        self._descend(trial, self._sample, guess, 7, False)
-        return self._polish(trial, guess, 4, False)
+        return EgoMotion(*_fit(*self, guess, 1e5, _ANY_HEADING, _NO_STARTS))
 
     def fit_travel(self, still: EgoMotion, heading: Floats, starts: Floats = STARTS) -> EgoMotion:
         """The best turn with travel. The search tries this heading, and (K, 3) other `starts`."""
-        trials = np.zeros((len(starts) + 1, 8))
-        trials[:, _SCALE], trials[:-1, _HEADING:_SCALE] = still.scale, starts
-        trials[-1, _HEADING:_SCALE] = (0, 0, 1) if math.isnan(heading[0]) else heading
-        self._descend(trials, self._sample, still.turn, 4, True)
-        trials[-1, _COST] = -np.inf
-        trials = trials[trials[:, _COST].argsort()[: 2 + len(starts) // 20]]
-        self._descend(trials, self.chosen, still.turn, 6, True)
-        if len(starts) < len(STARTS):  # The flow is much as it was, and so should the heading be.
-            trials[0, _COST] *= 0.95
-        extra_turns = np.square(trials[:, :_HEADING] / _TWIN_TURN).sum(axis=1)
-        best = (trials[:, _COST] + extra_turns).argmin()
-        return self._polish(trials[best : best + 1], still.turn, 3, True)
-
-    def _descend(
-        self, trials: Floats, facets: Any, turn: Floats, steps: int, travels: bool
-    ) -> None:
-        _tabulate(facets, *self._flow, turn, self._blocks)
-        _descend(self._blocks, len(facets), trials, steps, travels, self._squares, self._normal)
-
-    def _polish(self, trial: Floats, turn: Floats, steps: int, travels: bool) -> EgoMotion:
-        turn = _turned(turn, trial)
-        self._descend(trial, self.chosen, turn, steps, travels)
-        covariance = np.zeros((6, 6))
-        invert(self._normal, 6 if travels else 3, trial[0, _SCALE], covariance)
-        heading = trial[0, _HEADING:_SCALE].copy() if travels else np.full(3, np.nan)
-        return EgoMotion(_turned(turn, trial), heading, covariance, float(trial[0, _SCALE]))
-
-
-def _spread(facets: Any, most: int) -> Any:
-    """At most so many, spread evenly."""
-    return facets if len(facets) <= most else facets[np.arange(most) * len(facets) // most]
+        return EgoMotion(*_fit(*self, still.turn, still.scale, heading, starts))
 
 
 def rotation_of(vector: Floats) -> Floats:
     """The 3×3 rotation of a (3,) rotation vector in radians."""
-    x, y, z = vector.tolist()
-    angle = math.hypot(x, y, z) + 1e-30
-    s, c = math.sin(angle) / angle, 2 * (math.sin(angle / 2) / angle) ** 2
-    first = 1 - c * (y * y + z * z), c * x * y - s * z, c * x * z + s * y
-    second = c * x * y + s * z, 1 - c * (x * x + z * z), c * y * z - s * x
-    third = c * x * z - s * y, c * y * z + s * x, 1 - c * (x * x + y * y)
-    return np.array((first, second, third))
+    turn_further(turn := NO_TURN.copy(), *vector.tolist())
+    return turn
 
 
 def rotation_vector(turn: Floats) -> Floats:
@@ -119,11 +86,77 @@ def rotation_vector(turn: Floats) -> Floats:
     return np.array([x, y, z]) * (math.atan2(length, xx + yy + zz - 1) / length)
 
 
-def _turned(turn: Floats, trial: Floats) -> Floats:
-    """Move a trial's small turn into the large one."""
-    turn = turn @ rotation_of(trial[0, :_HEADING])
-    trial[0, :_HEADING] = 0
-    return turn
+@lean
+def turn_further(turn: Any, x: float, y: float, z: float) -> None:
+    """Multiply a 3×3 turn in place by that of a rotation vector."""
+    angle = math.sqrt(x * x + y * y + z * z) + 1e-30
+    sine, versine = math.sin(angle) / angle, 2 * (math.sin(angle / 2) / angle) ** 2
+    for row in range(3):
+        a, b, c = turn[row, 0], turn[row, 1], turn[row, 2]
+        u, v, w = b * z - c * y, c * x - a * z, a * y - b * x
+        turn[row, 0] += sine * u + versine * (v * z - w * y)
+        turn[row, 1] += sine * v + versine * (w * x - u * z)
+        turn[row, 2] += sine * w + versine * (u * y - v * x)
+
+
+@helper
+def with_flow(covariances: Any, facets: Any) -> int:
+    """List the facets that have flow, and count them."""
+    count = 0
+    for facet in range(len(covariances)):
+        facets[count] = facet
+        count += covariances[facet, 0] > 0
+    return count
+
+
+@compiled
+def _fit(
+    axes: Any, sources: Any, covariances: Any, guess: Any, scale: float, heading: Any, starts: Any
+) -> Any:
+    """Try each heading on a sample, the first and the best on more, and polish the winner."""
+    facets, turn, travels = np.empty(len(axes), np.int32), np.empty((3, 3)), len(starts) > 0
+    blocks, squares = np.empty(MOST_FACETS * _ROWS, np.float32), np.empty(MOST_FACETS, np.float32)
+    trials, normal, covariance = np.empty((len(starts) + 1, 8)), np.empty((6, 7)), np.empty((6, 6))
+    known, kept, way = with_flow(covariances, facets), len(trials), np.empty(3)
+    for k in range(3):
+        for index in range(kept):
+            trials[index, _TURN + k], trials[index, _SCALE] = 0.0, scale
+            trials[index, _HEADING + k] = starts[index - 1, k] if index else heading[k]
+        if math.isnan(heading[0]):
+            trials[0, _HEADING + k] = k == 2
+        for row in range(3):
+            turn[row, k] = guess[row, k]
+    for stage, steps in enumerate((4, 6, 3) if travels else (7, 0, 4)):
+        count = min(known, MOST_FACETS if stage else _SAMPLE)
+        if steps:
+            _tabulate(facets, known / count, count, axes, sources, covariances, turn, blocks)
+            for index in range(kept):
+                _descend(blocks, count, trials[index], steps, travels, squares, normal)
+        if stage == 0:
+            kept = _keep_best(trials, 1, kept, 2 + len(starts) // 20)
+            continue
+        if len(starts) < _ALL_STARTS:  # The flow is much as it was, and so should the heading be.
+            trials[0, _COST] *= 0.95
+        for index in range(kept):
+            for k in range(3):
+                trials[index, _COST] += (trials[index, _TURN + k] / _TWIN_TURN) ** 2
+        kept = _keep_best(trials, 0, kept, 1)
+        turn_further(turn, trials[0, _TURN], trials[0, _TURN + 1], trials[0, _TURN + 2])
+        for k in range(3):
+            trials[0, _TURN + k], way[k] = 0.0, trials[0, _HEADING + k] if travels else np.nan
+    invert(normal, 6 if travels else 3, trials[0, _SCALE], covariance)
+    return turn, way, covariance, trials[0, _SCALE]
+
+
+@inlined
+def _keep_best(trials: Any, first: int, count: int, kept: int) -> int:
+    """Bring the cheapest of the trials from `first` on forward, so as to keep at most `kept`."""
+    for place in range(first, kept):
+        for other in range(place + 1, count):
+            if trials[other, _COST] < trials[place, _COST]:
+                for k in range(8):
+                    trials[place, k], trials[other, k] = trials[other, k], trials[place, k]
+    return min(count, kept)
 
 
 @helper
@@ -140,28 +173,42 @@ def derotated(axes: Any, sources: Any, facet: int, turn: Any) -> Any:
     return u * near, v * near
 
 
-@lean
+@traced
 def _tabulate(
-    facets: Any, axes: Any, sources: Any, covariances: Any, turn: Any, blocks: Any
+    facets: Memory,
+    stride: Value,
+    count: Value,
+    axes: Memory,
+    sources: Memory,
+    covariances: Memory,
+    turn: Memory,
+    blocks: Memory,
 ) -> None:
-    """Lay the facets out in blocks of eight, with flow in milliradians. The last is filled up."""
-    for slot in range(-(-len(facets) // 8) * 8):
-        facet, block, lane = facets[slot if slot < len(facets) else 0], slot >> 3, slot & 7
-        u, v = derotated(axes, sources, facet, turn)
-        for k in range(3):
-            ex, ey, ahead = axes[facet, 0, k], axes[facet, 1, k], axes[facet, 2, k]
-            blocks[block, _EX + k, lane], blocks[block, _EY + k, lane] = ex, ey
-            blocks[block, _JU + k, lane] = u * v * ex - (1 + u * u) * ey + v * ahead
-            blocks[block, _JV + k, lane] = (1 + v * v) * ex - u * v * ey - u * ahead
-            blocks[block, _XX + k, lane] = 1e6 * covariances[facet, k]
-        blocks[block, _U, lane], blocks[block, _V, lane] = 1e3 * u, 1e3 * v
-        xx, xy, yy = covariances[facet, 0], covariances[facet, 1], covariances[facet, 2]
-        blocks[block, _PRECISION, lane] = 1e-12 / (xx * yy - xy * xy) if slot < len(facets) else 0
+    """Lay out every `stride`-th facet, with flow in milliradians. The last block is filled up."""
+    back = [turn[3 * row + column] for column in range(3) for row in range(3)]
+    for first in loop(0, count, _LANES):
+        slots = counting(_LANES) + first
+        places = where(slots < count, slots * stride, 0).to(np.int32)
+        chosen = [facets[places[lane]] for lane in range(_LANES)]
+        frame, source, (xx, xy, yy) = (
+            table.columns(chosen, width)
+            for table, width in ((axes, 9), (sources, 3), (covariances, 3))
+        )
+        u, v, w = times3(frame, times3(back, source))
+        u, v, (xx, xy, yy) = u / most(w, 0.1), v / most(w, 0.1), (1e6 * xx, 1e6 * xy, 1e6 * yy)
+        parts = [frame[k::3] for k in range(3)]
+        ju = [u * v * ex - (1 + u * u) * ey + v * ahead for ex, ey, ahead in parts]
+        jv = [(1 + v * v) * ex - u * v * ey - u * ahead for ex, ey, ahead in parts]
+        precision = where(slots < count, 1 / (xx * yy - xy * xy), 0)
+        for row, values in enumerate(
+            (*frame[:6], 1e3 * u, 1e3 * v, *ju, *jv, xx, xy, yy, precision)
+        ):
+            blocks[first * _ROWS + row * _LANES] = values
 
 
 @helper
 def _row(blocks: Any, block: int, row: int) -> Any:
-    return load(blocks, 8 * (block * _ROWS + row), 8)
+    return load(blocks, _LANES * (block * _ROWS + row), _LANES)
 
 
 @helper
@@ -200,10 +247,10 @@ def _accumulate(
     """
     turn = 1e3 * trial[_TURN], 1e3 * trial[_TURN + 1], 1e3 * trial[_TURN + 2]
     heading = trial[_HEADING], trial[_HEADING + 1], trial[_HEADING + 2]
-    scale, share = trial[_SCALE], zeros(8)
+    scale, share = trial[_SCALE], zeros(_LANES)
     wide = 1 / (8 * scale)
     rx = ry = rz = hx = hy = hz = cx = cy = cz = by_turn = by_heading = (share, share, share)
-    for block in range(-(-count // 8)):
+    for block in range(-(-count // _LANES)):
         ex, ey = _rows(blocks, block, _EX), _rows(blocks, block, _EY)
         ju, jv = _rows(blocks, block, _JU), _rows(blocks, block, _JV)
         (xx, xy, yy), determinant = _rows(blocks, block, _XX), _row(blocks, block, _PRECISION)
@@ -214,18 +261,20 @@ def _accumulate(
         across, along = u * ty - v * tx, ax * u + ay * v
         # Flow toward the heading is a residual too, and without travel all flow is.
         held = (
-            determinant * positive(zeros(8) - along) * _BACKWARD_WEIGHT if travels else determinant
+            determinant * positive(zeros(_LANES) - along) * _BACKWARD_WEIGHT
+            if travels
+            else determinant
         )
         square = least((across * across + along * along * held) * inverse, 1e12)
-        store(squares, 8 * block, square)
+        store(squares, _LANES * block, square)
         share = share + square * reciprocal(square + scale)
         weight = reciprocal(square * wide + 1.0)
         weight = weight * weight * inverse
         held = held * weight
 
-        first, second = _mix(ju, ty, jv, zeros(8) - tx), _mix(ju, ax, jv, ay)
+        first, second = _mix(ju, ty, jv, zeros(_LANES) - tx), _mix(ju, ax, jv, ay)
         inverse_depth = along * inverse * positive(along)
-        third = _mix(ey, inverse_depth * tx, ex, zeros(8) - inverse_depth * ty)
+        third = _mix(ey, inverse_depth * tx, ex, zeros(_LANES) - inverse_depth * ty)
         rx = _add(_add(rx, first, weight * first[0]), second, held * second[0])
         ry = _add(_add(ry, first, weight * first[1]), second, held * second[1])
         rz = _add(_add(rz, first, weight * first[2]), second, held * second[2])
@@ -254,40 +303,40 @@ def _accumulate(
 
 @lean
 def _descend(
-    blocks: Any, count: int, trials: Any, steps: int, travels: bool, squares: Any, normal: Any
+    blocks: Any, count: int, trial: Any, steps: int, travels: bool, squares: Any, normal: Any
 ) -> None:
-    """Improve each trial by Gauss-Newton steps with robust weights, and give it its cost."""
-    for index in range(len(trials)):
-        trial = trials[index]
-        for _ in range(steps):
-            share = _accumulate(blocks, count, trial, travels, squares, normal)
-            change = share * (1 - _OUTLIER_SHARE) / (_OUTLIER_SHARE * (1 - share) + 1e-9)
-            trial[_SCALE] = max(trial[_SCALE] * min(max(change, 0.1), 10.0) ** 1.4, LEAST_SCALE)
-            factor(normal)
-            solve(normal)
-            swing = math.sqrt(normal[3, 6] ** 2 + normal[4, 6] ** 2 + normal[5, 6] ** 2)
-            stride, length = 0.5 / max(swing, 0.5), 0.0
-            for k in range(3):
-                trial[_TURN + k] -= 1e-3 * stride * normal[k, 6]
-                trial[_HEADING + k] -= stride * normal[3 + k, 6]
-                length += trial[_HEADING + k] ** 2
-            for k in range(3):
-                trial[_HEADING + k] /= math.sqrt(length)
-        trial[_COST] = 0.0
-        for start in range(0, count, 8):
-            product = 1.0
-            for slot in range(start, start + 8):
-                product *= 1 + squares[slot]
-            trial[_COST] += math.log(product)
+    """Improve a trial by Gauss-Newton steps with robust weights, and give it its cost."""
+    for _ in range(steps):
+        share, scale = _accumulate(blocks, count, trial, travels, squares, normal), trial[_SCALE]
+        change = share * (1 - _OUTLIER_SHARE) / (_OUTLIER_SHARE * (1 - share) + 1e-9)
+        trial[_SCALE] = max(scale * min(max(change, 0.1), 10.0) ** 1.4, LEAST_SCALE)
+        factor(normal)
+        saved = solve(normal)
+        swing = math.sqrt(normal[3, 6] ** 2 + normal[4, 6] ** 2 + normal[5, 6] ** 2)
+        stride, length = 0.5 / max(swing, 0.5), 0.0
+        for k in range(3):
+            trial[_TURN + k] -= 1e-3 * stride * normal[k, 6]
+            trial[_HEADING + k] -= stride * normal[3 + k, 6]
+            length += trial[_HEADING + k] ** 2
+        for k in range(3):
+            trial[_HEADING + k] /= math.sqrt(length)
+        if max(saved, abs(trial[_SCALE] - scale)) < _SETTLED * scale:
+            break
+    trial[_COST] = 0.0
+    for start in range(0, count, _LANES):
+        product = 1.0
+        for slot in range(start, start + _LANES):
+            product *= 1 + squares[slot]
+        trial[_COST] += math.log(product)
 
 
 @lean
 def invert(normal: Any, count: int, scale: float, covariance: Any) -> None:
     """The covariance of the first `count` unknowns, given the factor, with turns in radians."""
-    for column in range(count):
+    for column in range(6):
         for row in range(6):
             normal[row, 6] = row == column
         solve(normal)
-        for row in range(count):
-            units = (1e-3 if row < 3 else 1) * (1e-3 if column < 3 else 1)
-            covariance[row, column] = normal[row, 6] * units * scale * _SHARED_ERRORS
+        for row in range(6):
+            units = (1e-3 if row < 3 else 1) * (1e-3 if column < 3 else 1) * _SHARED_ERRORS
+            covariance[row, column] = normal[row, 6] * units * scale * (max(row, column) < count)

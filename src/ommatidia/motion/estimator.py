@@ -1,7 +1,6 @@
 """Compound images in, one after another; motion out."""
 
 import math
-from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -11,14 +10,14 @@ from ommatidia.errors import InputError, check_positive
 from ommatidia.eye.eye import Eye
 from ommatidia.geometry import Floats
 from ommatidia.motion.atlas import atlas_of
-from ommatidia.motion.egomotion import rotation_of, rotation_vector
+from ommatidia.motion.egomotion import NO_TURN, rotation_of, rotation_vector
 from ommatidia.motion.ground_plane import fit_ground_plane
-from ommatidia.motion.looming import Looming, LoomingFilter
+from ommatidia.motion.looming import WayAhead
 from ommatidia.motion.readout import read_flow, read_moving, read_nearness
 from ommatidia.motion.repeats import StepClock
-from ommatidia.motion.result import Motion
+from ommatidia.motion.result import Motion, amended
 from ommatidia.motion.splitting import VehicleSplitter
-from ommatidia.motion.step import NO_TURN, FlowStep, StepSolver
+from ommatidia.motion.step import FlowStep, StepSolver
 from ommatidia.motion.tracking import ObjectTracker
 from ommatidia.perception.cells import facet_cells
 from ommatidia.perception.ground import SURE
@@ -26,10 +25,8 @@ from ommatidia.perception.objects import THRESHOLD, Object, find_objects
 from ommatidia.perception.result import Perception
 from ommatidia.sampling.image import CompoundImage
 
-AHEAD_DEG = 6.0
-"""The way ahead is a cone of this half angle, or of two spacings if that is more."""
-
 _FEWEST_MOVING = 3
+_NO_PLANE = np.full(3, np.nan)
 _LEVEL_TRAVEL = math.radians(2)
 _WORST_GYRO_DEG_S = 20
 _JITTER_DECAY = 0.9
@@ -47,7 +44,7 @@ class MotionEstimator:
     It works in five steps:
 
     1. The eye's pixels are laid in grey on an atlas, which is one to six stereographic maps.
-    Receptors, and facets with wide gaps between them, are interpolated.
+    Each is as fine as its facets. Receptors, and facets with wide gaps, are interpolated.
     2. Flow is Lucas-Kanade from coarse to fine, blind to gain and offset, in windows bent by the
     flow's gradient. Each facet gets a covariance, so an edge counts only across itself.
     3. The turn and the heading come from robust Gauss-Newton on the sphere, started from headings
@@ -69,16 +66,18 @@ class MotionEstimator:
         self.eye, self._atlas = eye, atlas_of(eye)
         self._axes, self._neighbours = self._atlas.axes, eye.neighbours(9)
         self._clock, self._solver = StepClock(), StepSolver(self._atlas)
-        self._tracker = ObjectTracker(self._neighbours)
+        self._tracker = ObjectTracker(self._axes, self._neighbours)
+        self._ahead = WayAhead(eye, self._axes)
         self._splitter = VehicleSplitter(eye, self._axes, self._atlas.pixel)
-        self._time_s, self._rig_from_eye, self._last = math.nan, NO_TURN, Motion.unknown(len(eye))
+        self._time_s, self._rig_from_eye = math.nan, NO_TURN
+        self._last = self._unknown = Motion.unknown(len(eye))
         self._skew_s = self._jitter_s = 0.0
         self._gyro_turn = np.zeros(3)
         self._forget()
 
     def _forget(self) -> None:
-        self._rate, self._ahead = np.zeros(3), LoomingFilter()
-        self._moving = np.zeros(len(self.eye), np.float32)
+        self._rate, self._moving = np.zeros(3), np.zeros(len(self.eye), np.float32)
+        self._ahead.forget()
 
     def __call__(
         self,
@@ -112,6 +111,7 @@ class MotionEstimator:
             second, and never overrules a gyro that turns.
         """
         gyro = _checked(self.eye, image, time_s, gyro_deg_s, speed_m_s, height_m)
+        time_s = float(time_s)  # Any other type would compile the kernels anew.
         if perception is not None:
             height_m = perception.height_m if height_m is None else height_m
             level_from_rig = perception.level_from_rig if level_from_rig is None else level_from_rig
@@ -136,22 +136,21 @@ class MotionEstimator:
         if motion.step_s != 0:
             found = self._splitter(perception, flow, turn, step_s, decay) if perception else []
             found += self._movers(found, motion.moving, seen_level)
-            facts["objects"] = self._tracker(found, seen_level, self._axes, flow, turn, step_s)
+            facts["objects"] = self._tracker(found, seen_level, flow, turn, step_s)
         if step:
-            plane = self._ground_plane(
-                motion, step.fit.heading, level_from_eye[1], perception, height_m is not None
-            )
+            heading, down = step.fit.heading, level_from_eye[1]
+            plane = self._ground_plane(motion, heading, down, perception, height_m is not None)
             if plane:
                 turned = image.rig_from_eye
-                facts["ground_plane_per_s"] = turned @ plane[0]
-                facts["ground_plane_covariance"] = turned @ plane[1] @ turned.T
+                facts["ground_plane_per_s"] = turned.dot(plane[0])
+                facts["ground_plane_covariance"] = turned.dot(plane[1]).dot(turned.T)
                 facts["speed_m_s"] = math.hypot(*plane[0].tolist()) * (height_m or math.nan)
-            facts["contact_s"] = self._contact(
-                step, motion, image, plane and plane[0], facts["objects"]
-            )
+            way = image.rig_from_eye[2].copy() if math.isnan(heading[0]) else heading
+            ground = plane[0] if plane else _NO_PLANE
+            facts["contact_s"] = self._ahead(way, step.flow, turn, motion, facts["objects"], ground)
         if speed_m_s is not None and not math.isnan(speed_m_s):
             facts["speed_m_s"] = abs(speed_m_s)
-        self._last = replace(motion, **facts)
+        self._last = amended(motion, **facts)
         return self._last
 
     def _restart(self, image: CompoundImage) -> None:
@@ -169,7 +168,7 @@ class MotionEstimator:
         is_frozen = gyro is not None and self._clock.repeated and rate @ rate > 27 * learnt.variance
         step, turn = None, NO_TURN
         if step_s > 0 and not is_frozen:
-            turn = before.T @ rotation_of(self._gyro_turn) @ now
+            turn = before.T.dot(rotation_of(self._gyro_turn)).dot(now)
             step = self._solver(image, turn, step_s, self._jitter_s, gyro is not None)
             self._rig_from_eye, self._gyro_turn = now, np.zeros(3)
             if step:
@@ -181,41 +180,45 @@ class MotionEstimator:
 
         if step_s > 0:
             self._forget()
-            motion = replace(Motion.unknown(len(self.eye)), step_s=step_s)
+            motion = amended(Motion.unknown(len(self.eye)), step_s=step_s)
         else:
             motion = self._last.held(interval_s)
         error = math.degrees(math.sqrt(3 * learnt.variance))
         if gyro is not None and error < _WORST_GYRO_DEG_S:
-            motion = replace(motion, turn_deg_s=np.degrees(rate), turn_error_deg_s=error)
+            motion = amended(motion, turn_deg_s=np.degrees(rate), turn_error_deg_s=error)
         return motion, None, turn
 
     def _read(self, step: FlowStep, before: Floats, now: Floats, step_s: float) -> Motion:
         """The step in the units and the axes of `Motion`."""
         flow, fit, depths, share, _ = step
-        turn = rotation_vector(before @ fit.turn @ now.T)
-        change, self._rate = turn / step_s - self._rate, turn / step_s
+        turn = rotation_vector(before.dot(fit.turn).dot(now.T))
+        last, self._rate = self._rate, turn / step_s
         variances = fit.covariance.diagonal().tolist()
         heading_variance = math.nan if math.isnan(fit.heading[0]) else max(sum(variances[3:]), 0)
         moving = read_moving(flow, depths, self._neighbours, self._moving, step_s)
         self._moving = moving.copy()
-        nearness, errors = read_nearness(self._axes, depths, fit.heading, moving, share, step_s)
-        known = nearness[nearness >= 0]
+        rates, confidence = read_flow(self._axes, flow, self._atlas.pixel, step_s)
+        nearness, errors, usual = read_nearness(
+            self._axes, depths, fit.heading, moving, share, step_s
+        )
         turn_error = math.hypot(
             _FIT_SHARE * math.sqrt(max(sum(variances[:3]), 0)),
             _PIXEL_SHARE * self._atlas.pixel,
             _TURN_SHARE * math.hypot(*turn.tolist()),
-            _PARALLAX_SHARE * step_s * (np.sort(known)[len(known) // 2] if len(known) else 0),
-            _SHUTTER_S * math.hypot(*change.tolist()),
+            _PARALLAX_SHARE * step_s * usual,
+            _SHUTTER_S * math.dist(last.tolist(), self._rate.tolist()),
         )
-        return Motion(
-            *read_flow(self._axes, flow, self._atlas.pixel, step_s),
-            np.degrees(self._rate),
-            math.degrees(turn_error) / step_s,
-            rotation_of(turn / 2) @ (now @ fit.heading),
-            math.degrees(math.sqrt(heading_variance)),
-            nearness,
-            errors,
-            moving,
+        return amended(
+            self._unknown,
+            flow_deg_s=rates,
+            flow_confidence=confidence,
+            turn_deg_s=self._rate * math.degrees(1),
+            turn_error_deg_s=math.degrees(turn_error) / step_s,
+            heading=rotation_of(turn / 2).dot(now.dot(fit.heading)),
+            heading_error_deg=math.degrees(math.sqrt(heading_variance)),
+            nearness_per_s=nearness,
+            nearness_error_per_s=errors,
+            moving=moving,
             step_s=step_s,
         )
 
@@ -236,40 +239,11 @@ class MotionEstimator:
         if chances is None:
             under = abs(rays @ np.cross(down, heading)) <= 1.5 * (rays @ down)
             return fit_ground_plane(*seen, under, down, way)
-        shares = chances.reshape(len(rays), -1).mean(axis=1)
+        cells = chances.reshape(len(rays), -1)
+        shares = cells @ np.full(cells.shape[1], 1 / cells.shape[1], np.float32)
         # A plain floor still has flow along the foot of what stands on it.
         sure = fit_ground_plane(*seen, shares >= SURE, down, way)
         return sure or fit_ground_plane(*seen, shares >= 1 - SURE, down, way)
-
-    def _contact(
-        self,
-        step: FlowStep,
-        motion: Motion,
-        image: CompoundImage,
-        plane: Floats | None,
-        objects: tuple[Object, ...],
-    ) -> float:
-        """Along the heading, or without one along the rig's z. The ground is in nobody's way."""
-        way = image.rig_from_eye[2] if math.isnan(step.fit.heading[0]) else step.fit.heading
-        half = math.radians(min(max(AHEAD_DEG, 2 * self.eye.spacing_deg), 60))
-        within = self.eye.directions @ way > math.cos(half)
-        facets = np.flatnonzero(within)
-        if plane is not None:
-            least = motion.nearness_per_s[facets] - 2 * motion.nearness_error_per_s[facets]
-            facets = facets[~(0.9 * least < self.eye.directions[facets] @ plane)]
-        looming = Looming(self._axes, step.flow, step.fit.turn)
-        growth, variance = looming(facets, way.copy())
-        # With a heading, each facet's own nearness bounds it better than this fit, which has none.
-        bounds: Any = 2 * (motion.nearness_per_s + 2 * motion.nearness_error_per_s)[within]
-        rate = growth / motion.step_s
-        if int(np.sum(bounds < rate)) > 3 * int(np.sum(bounds >= rate)) + 2:
-            growth = variance = math.nan
-        self._ahead.update(growth, variance, motion.step_s)
-        contacts, cone = [self._ahead.contact_s], int(within.sum())
-        for found in (each for each in objects if each.id and each.contact_s > 0):
-            if 2 * int(within[found.facets].sum()) >= min(len(found.facets), cone) > 0:
-                contacts.append(found.contact_s)
-        return float(np.fmin.reduce(contacts))
 
     def _movers(self, objects: list[Object], moving: Any, level_from_eye: Floats) -> list[Object]:
         """The patches that move by themselves, and are not among these objects."""

@@ -83,17 +83,19 @@ def factor(normal: Any) -> None:
 
 
 @lean
-def solve(normal: Any) -> None:
-    """Replace the last column with the solution, given the factor."""
-    last = len(normal)
+def solve(normal: Any) -> float:
+    """Replace the last column with the solution, given the factor. Gives the squares it saves."""
+    last, saved = len(normal), 0.0
     for row in range(last):
         for k in range(row):
             normal[row, last] -= normal[row, k] * normal[k, last]
         normal[row, last] *= normal[row, row]
+        saved += normal[row, last] * normal[row, last]
     for row in range(last - 1, -1, -1):
         for k in range(row + 1, last):
             normal[row, last] -= normal[k, row] * normal[k, last]
         normal[row, last] *= normal[row, row]
+    return saved
 
 
 @lean

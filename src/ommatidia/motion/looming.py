@@ -1,14 +1,13 @@
 """Time to contact, from how fast a patch of the scene grows. It needs no speed and no distance."""
 
 import math
-from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 
+from ommatidia.eye.eye import Eye
 from ommatidia.geometry import Floats
-from ommatidia.kernels.compiled import lean
+from ommatidia.kernels.compiled import helper, lean
 from ommatidia.kernels.linalg import matvec3
 from ommatidia.motion.egomotion import derotated
 from ommatidia.motion.flow import Flow
@@ -20,75 +19,124 @@ from ommatidia.motion.least_squares import (
     solve,
     whiten,
 )
+from ommatidia.motion.result import Motion
 
 LONGEST_CONTACT_S = 30.0
 _MOST_FACETS, _MOST_LEAP = 100, 1.5
 _RATE_DRIFT, _RELATIVE_DRIFT = 0.03, 0.3
 """How much the rate wanders in a second: in itself, and as a share of what it is."""
+AHEAD_DEG = 6.0
+"""The way ahead is a cone of this half angle, or of two spacings if that is more."""
+RATE, VARIANCE, AGREED, CONTACT_S = range(4)
+"""The state of a filter of one thing's looming. The rate is one over the time to contact. The
+agreed one is as much as the step before bears out, since one step alone may be a false match. The
+contact is NaN unless the thing surely comes closer."""
 
 
-@dataclass
-class LoomingFilter:
-    """One over the time to contact of one thing, filtered over time."""
+def growth_scratch() -> tuple[Any, ...]:
+    """Room for `growth` to work in."""
+    return *equations(_MOST_FACETS, 3), np.empty(3)
 
-    rate_per_s: float = 0.0
-    variance: float = math.inf
-    agreed_per_s: float = 0.0
-    """The rate, as far as the step before bears it out. One step alone may be a false match."""
 
-    def update(self, growth: float, variance: float, step_s: float) -> None:
-        """Take a step in which the thing came closer by `growth` of its distance now, or NaN."""
-        nearer = 1 / max(1 - self.rate_per_s * step_s, 0.5)
-        rate = before = self.rate_per_s * nearer
-        drift = step_s * (_RATE_DRIFT**2 + (_RELATIVE_DRIFT * rate) ** 2)
-        predicted_variance = self.variance * nearer**4 + drift
-        if variance < math.inf:
-            innovation, noise = growth / step_s - rate, variance / step_s**2
-            # What is far outside the expected is a real change, and is followed at once.
-            predicted_variance = max(predicted_variance, innovation**2 / 16 - noise)
-            gain = 1 / (1 + noise / predicted_variance)
-            rate, predicted_variance = rate + gain * innovation, gain * noise
-        elif not rate**2 > predicted_variance:
-            rate, predicted_variance = 0.0, math.inf
-        self.rate_per_s, self.variance = rate, predicted_variance
-        self.agreed_per_s = (
-            min(rate, _MOST_LEAP * before) if variance < math.inf else self.agreed_per_s * nearer
+class WayAhead:
+    """The time until the eye reaches what lies in a cone around its way."""
+
+    def __init__(self, eye: Eye, axes: Floats) -> None:
+        self._directions, self._axes, self._scratch = eye.directions, axes, growth_scratch()
+        self._cosine = math.cos(math.radians(min(max(AHEAD_DEG, 2 * eye.spacing_deg), 60)))
+        self._within, self._facets = np.empty(len(eye), np.bool_), np.empty(len(eye), np.intp)
+        self.forget()
+
+    def forget(self) -> None:
+        self._state = np.array([0, math.inf, 0, math.nan])
+
+    def __call__(
+        self, way: Floats, flow: Flow, turn: Floats, motion: Motion, objects: Any, plane: Floats
+    ) -> float:
+        """`turn` is the eye's. The ground's `plane`, or NaN, is in nobody's way."""
+        seen = motion.nearness_per_s, motion.nearness_error_per_s, plane, motion.step_s
+        cone = self._directions, way, self._cosine, self._within, self._facets
+        count, contact_s = _loom_ahead(
+            *cone, *seen, self._axes, *flow[:2], turn, self._state, *self._scratch
         )
-
-    @property
-    def contact_s(self) -> float:
-        """NaN unless it surely comes closer."""
-        least = max(3 * math.sqrt(self.variance), 1 / LONGEST_CONTACT_S)
-        return float(1 / self.agreed_per_s) if self.agreed_per_s > least else math.nan
-
-
-class Looming:
-    """Measures the growth of patches in one step's flow, given the eye's 3×3 turn in it."""
-
-    def __init__(self, axes: Floats, flow: Flow, turn: Floats) -> None:
-        self._flow = axes, flow.sources, flow.covariances, turn
-        self._scratch = *equations(_MOST_FACETS, 3), np.empty(3)
-
-    def __call__(self, facets: NDArray[np.intp], centre: Floats) -> tuple[float, float]:
-        """By what share of its distance a patch came closer, and the variance of that; or NaN."""
-        return _growth(facets, centre, *self._flow, *self._scratch)
+        for found in objects:
+            if found.id and found.contact_s > 0 and not found.contact_s > contact_s:
+                inside = np.count_nonzero(self._within[found.facets])
+                if 2 * inside >= min(len(found.facets), count) > 0:
+                    contact_s = found.contact_s
+        return contact_s
 
 
 @lean
-def _growth(
+def _loom_ahead(
+    directions: Any,
+    way: Any,
+    cosine: float,
+    within: Any,
     facets: Any,
-    centre: Any,
+    nearness: Any,
+    errors: Any,
+    plane: Any,
+    step_s: float,
     axes: Any,
     sources: Any,
     covariances: Any,
     turn: Any,
+    state: Any,
     rows: Any,
     work: Any,
     normal: Any,
     travel: Any,
+) -> tuple[int, float]:
+    """Mark the cone and update its filter. Gives its number of facets, and the contact."""
+    count = standing = too_slow = 0
+    for facet in range(len(directions)):
+        x, y, z = directions[facet, 0], directions[facet, 1], directions[facet, 2]
+        within[facet] = x * way[0] + y * way[1] + z * way[2] > cosine
+        if within[facet]:
+            count, facets[standing], least = count + 1, facet, nearness[facet] - 2 * errors[facet]
+            standing += not 0.9 * least < x * plane[0] + y * plane[1] + z * plane[2]
+    scratch = rows, work, normal, travel
+    grown, variance = growth(facets[:standing], way, axes, sources, covariances, turn, scratch)
+    # With a heading, each facet's own nearness bounds it better than this fit, which has none.
+    for facet in range(len(directions)):
+        if within[facet]:
+            bound = 2 * (nearness[facet] + 2 * errors[facet]) * step_s
+            too_slow += (bound < grown) - 3 * (bound >= grown)
+    filter_growth(state, grown, math.nan if too_slow > 2 else variance, step_s)
+    return count, state[CONTACT_S]
+
+
+@helper
+def filter_growth(state: Any, grown: float, variance: float, step_s: float) -> None:
+    """Take a step in which a thing came closer by this share of its distance now, or NaN."""
+    nearer = 1 / max(1 - state[RATE] * step_s, 0.5)
+    rate = before = state[RATE] * nearer
+    drift = step_s * (_RATE_DRIFT**2 + (_RELATIVE_DRIFT * rate) ** 2)
+    predicted_variance, agreed = state[VARIANCE] * nearer**4 + drift, state[AGREED] * nearer
+    if variance < math.inf:
+        innovation, noise = grown / step_s - rate, variance / step_s**2
+        # What is far outside the expected is a real change, and is followed at once.
+        predicted_variance = max(predicted_variance, innovation**2 / 16 - noise)
+        gain = 1 / (1 + noise / predicted_variance)
+        rate, predicted_variance = rate + gain * innovation, gain * noise
+        agreed = min(rate, _MOST_LEAP * before)
+    elif not rate**2 > predicted_variance:
+        rate, predicted_variance = 0.0, math.inf
+    least = max(3 * math.sqrt(predicted_variance), 1 / LONGEST_CONTACT_S)
+    state[RATE], state[VARIANCE], state[AGREED] = rate, predicted_variance, agreed
+    state[CONTACT_S] = 1 / agreed if agreed > least else math.nan
+
+
+@lean
+def growth(
+    facets: Any, centre: Any, axes: Any, sources: Any, covariances: Any, turn: Any, scratch: Any
 ) -> Any:
-    """Fit the travel of a plane that faces the eye, in units of its distance."""
-    count = 0
+    """By what share of its distance a patch came closer, and the variance of that; or NaN.
+
+    It fits the travel of a plane that faces the eye, which made a 3×3 turn.
+    """
+    (rows, work, normal, travel), count = scratch, 0
     for index in range(0, len(facets), len(facets) // len(rows) + 1):
         facet = facets[index]
         facing = matvec3(axes[facet], (centre[0], centre[1], centre[2]))[2]
@@ -111,8 +159,8 @@ def _growth(
     for k in range(3):
         normal[k, 3] = centre[k]
     solve(normal)
-    growth = variance = 0.0
+    grown = variance = 0.0
     for k in range(3):
-        growth, variance = growth + travel[k] * centre[k], variance + normal[k, 3] * centre[k]
+        grown, variance = grown + travel[k] * centre[k], variance + normal[k, 3] * centre[k]
     # Windows overlap, so that neighbours share their errors.
-    return growth, 2 * variance * max(scale, 0.5) * count / (count - 3)
+    return grown, 2 * variance * max(scale, 0.5) * count / (count - 3)

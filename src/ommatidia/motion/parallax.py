@@ -10,17 +10,24 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from ommatidia.geometry import Floats
-from ommatidia.kernels.compiled import lean
+from ommatidia.kernels.compiled import compiled, lean
 from ommatidia.kernels.linalg import matvec3
-from ommatidia.motion.egomotion import EgoMotion, derotated, invert, rotation_of, rotation_vector
+from ommatidia.motion.egomotion import (
+    MOST_FACETS,
+    EgoMotion,
+    derotated,
+    invert,
+    turn_further,
+    with_flow,
+)
 from ommatidia.motion.flow import Flow
 from ommatidia.motion.least_squares import (
     TARGET,
-    equations,
     gauss_newton_step,
     robust_normal,
     whiten,
 )
+from ommatidia.motion.result import Values
 
 _U, _V, _XX, _XY, _YY, _SPAN = range(6)
 _NO_HEADING, _OFF_AXIS = np.zeros(3), 1 + math.sin(math.radians(4)) ** 2
@@ -33,17 +40,19 @@ _SWING = math.radians(30)
 class AccumulatedParallax(NamedTuple):
     """The summed parallax of N facets."""
 
-    sums: Floats
+    sums: Values
     """(N, 6) parallax, its covariance, and the seconds that went into it; NaN without flow."""
     span_s: float
     """The seconds in the sum of a facet that has been followed all along."""
-    sources: Floats
-    covariances: Floats
+    sources: Values
+    covariances: Values
     """As in `Flow`, as if every facet had been followed all along, and the eye had not turned."""
 
     @classmethod
     def empty(cls, count: int) -> "AccumulatedParallax":
-        return cls(np.full((count, 6), np.nan), 0.0, np.empty((count, 3)), np.empty((count, 3)))
+        return cls(
+            np.full((count, 6), np.nan, np.float32), 0.0, *np.empty((2, count, 3), np.float32)
+        )
 
     def extended(
         self,
@@ -59,7 +68,7 @@ class AccumulatedParallax(NamedTuple):
         Parallax grows as the squared sine of the angle from the (3,) `heading`, if there is one.
         So a sum that is handed on from another facet is scaled to its new place.
         """
-        sources, covariances = np.empty_like(self.sources), np.empty_like(self.sources)
+        sources, covariances = np.empty_like(flow.sources), np.empty_like(flow.sources)
         parallax = AccumulatedParallax(
             np.empty_like(self.sums), step_s + decay * self.span_s, sources, covariances
         )
@@ -78,40 +87,21 @@ class InverseDepths(NamedTuple):
     """(N,) its standard deviation, with what comes of having been followed only briefly."""
     chi2: Floats
     """(N,) the squared residual, in units of what a still scene might leave."""
+    nearer: float
+    """The share of the facets that show travel. What overtakes the rig has no say."""
 
     @classmethod
     def of(
         cls, axes: Floats, parallax: AccumulatedParallax, fit: EgoMotion, tolerance: float
     ) -> "InverseDepths":
         """`tolerance` is an angle in radians by which any facet may be off without moving."""
-        depths = cls(*np.empty((4, len(axes))))
-        # The fit takes out a turn that is left in the sum, but not a young facet's multiple.
-        residual_turn = (
-            (parallax.span_s / parallax.sums[:, _SPAN] - 1)
-            * math.hypot(*rotation_vector(fit.turn))
-            / 2
-        )
-        noise = max(fit.scale, 1.0)
-        _measure(
-            axes,
-            parallax.sources,
-            parallax.covariances,
-            fit.turn,
-            fit.heading,
-            noise,
-            tolerance,
-            residual_turn,
-            *depths,
-        )
-        # Nor does a young facet share the others' past speeds.
-        youth = 1 - parallax.sums[:, _SPAN] / parallax.span_s
-        np.hypot(depths.error, _SPEED_CHANGE * youth * depths.inverse_depth, out=depths.error)
-        return depths
+        rows = np.empty((4, len(axes)))
+        nearer = _measure(axes, *parallax, fit.turn, fit.heading, fit.scale, tolerance, rows)
+        return cls(rows[0], rows[1], rows[2], rows[3], nearer)
 
 
 def fit_step(
     axes: Floats,
-    facets: Any,
     flow: Flow,
     depths: InverseDepths,
     whole: EgoMotion,
@@ -124,41 +114,10 @@ def fit_step(
     `whole` is the fit of the summed parallax, of which the step should be about `share`, and `turn`
     is a guess. Also gives the share that the step really is, and its standard deviation.
     """
-    unknowns = np.zeros(6)
-    unknowns[3:] = share * whole.heading
-    (rows, work, normal), covariance = equations(len(facets), 6), np.zeros((6, 6))
     # The fainter a step, the more of it is a rolling shutter's wobble, which no covariance shows.
-    swing = share * _SWING * math.sqrt(step_s) * share**1.5
-    scale = _fit_step(
-        facets,
-        axes,
-        *flow[:2],
-        *depths[:2],
-        turn,
-        whole.heading,
-        swing,
-        whole.scale,
-        unknowns,
-        rows,
-        work,
-        normal,
-    )
-    invert(normal, 6, scale, covariance)
-    length = math.sqrt(unknowns[3:] @ unknowns[3:]) + 1e-12
-    heading = unknowns[3:] / length
-    deviation = math.sqrt(max(float(heading @ covariance[3:, 3:] @ heading), 0))
-    covariance[3:] /= length
-    covariance[:, 3:] /= length
-    covariance[3:, 3:] += (
-        whole.covariance[3:, 3:] - np.outer(heading, heading) * (deviation / length) ** 2
-    )
-    covariance[:3, :3] += share**2 * whole.covariance[:3, :3]
-    turn = turn @ rotation_of(1e-3 * unknowns[:3])
-    return (
-        EgoMotion(turn, heading, covariance, scale),
-        float(unknowns[3:] @ whole.heading),
-        deviation,
-    )
+    swing, turn = share * _SWING * math.sqrt(step_s) * share**1.5, turn.copy()
+    *fit, share, deviation = _fit_step(axes, *flow[:2], *depths[:2], turn, *whole[1:], share, swing)
+    return EgoMotion(turn, *fit), share, deviation
 
 
 @lean
@@ -207,18 +166,19 @@ def _extend(
 @lean
 def _measure(
     axes: Any,
+    sums: Any,
+    span_s: float,
     sources: Any,
     covariances: Any,
     turn: Any,
     heading: Any,
-    noise: float,
+    scale: float,
     tolerance: float,
-    residual_turn: Any,
-    inverse_depths: Any,
-    variances: Any,
-    errors: Any,
-    chi2s: Any,
-) -> None:
+    depths: Any,
+) -> float:
+    inverse_depths, variances, errors, chi2s = depths[0], depths[1], depths[2], depths[3]
+    noise, nearer, counted = max(scale, 1.0), 0, 1
+    half_turn = math.sqrt(max(3 - turn[0, 0] - turn[1, 1] - turn[2, 2], 0.0)) / 2
     for facet in range(len(axes)):
         u, v = derotated(axes, sources, facet, turn)
         xx, xy, yy = (
@@ -229,9 +189,17 @@ def _measure(
         tx, ty, _ = matvec3(axes[facet], (heading[0], heading[1], heading[2]))
         across = xx * ty * ty - 2 * xy * tx * ty + yy * tx * tx
         inverse_depth = ((yy * tx - xy * ty) * u + (xx * ty - xy * tx) * v) / across
-        inverse_depths[facet], variances[facet] = inverse_depth, (xx * yy - xy * xy) / across
+        variance = (xx * yy - xy * xy) / across
+        inverse_depths[facet], variances[facet] = inverse_depth, variance
+        signed_square = inverse_depth * abs(inverse_depth)
+        nearer += signed_square > 4 * variance
+        counted += signed_square > -4 * variance
+        # The fit takes out a turn that is left in the sum, but not a young facet's multiple. Nor
+        # does a young facet share the others' past speeds.
+        age = sums[facet, _SPAN] / span_s
+        from_turn = half_turn * half_turn / (age * age * (tx * tx + ty * ty))
         errors[facet] = math.sqrt(
-            variances[facet] + residual_turn[facet] ** 2 / (tx * tx + ty * ty)
+            variance + (1 - age) ** 2 * (from_turn + (_SPEED_CHANGE * inverse_depth) ** 2)
         )
 
         model_variance = tolerance * tolerance + 0.05**2 * (u * u + v * v)
@@ -240,11 +208,11 @@ def _measure(
         if (yy * tx - xy * ty) * u + (xx * ty - xy * tx) * v > 0:
             chi2 = (u * ty - v * tx) ** 2 / (across + model_variance * (tx * tx + ty * ty))
         chi2s[facet] = chi2
+    return nearer / counted
 
 
-@lean
+@compiled
 def _fit_step(
-    facets: Any,
     axes: Any,
     sources: Any,
     covariances: Any,
@@ -252,33 +220,22 @@ def _fit_step(
     variances: Any,
     turn: Any,
     heading: Any,
-    swing: float,
+    whole: Any,
     scale: float,
-    unknowns: Any,
-    rows: Any,
-    work: Any,
-    normal: Any,
-) -> float:
+    share: float,
+    swing: float,
+) -> Any:
     """Solve for a further turn in milliradians, and the travel as a share of the sum's."""
-    count = 0
-    for facet in facets:
-        u, v = derotated(axes, sources, facet, turn)
-        pair, inverse_depth = rows[count], max(inverse_depths[facet], 0.0)
-        for k in range(3):
-            ex, ey, ahead = axes[facet, 0, k], axes[facet, 1, k], axes[facet, 2, k]
-            pair[0, k], pair[1, k] = 1e-3 * (ey - v * ahead), 1e-3 * (u * ahead - ex)
-            pair[0, 3 + k], pair[1, 3 + k] = inverse_depth * ex, inverse_depth * ey
-        pair[0, TARGET], pair[1, TARGET] = u, v
-        tx, ty, _ = matvec3(axes[facet], (unknowns[3], unknowns[4], unknowns[5]))
-        depth_variance = variances[facet] + (0.1 * inverse_depth) ** 2
-        xx, xy, yy = covariances[facet, 0], covariances[facet, 1], covariances[facet, 2]
-        whiten(
-            xx + depth_variance * tx * tx,
-            xy + depth_variance * tx * ty,
-            yy + depth_variance * ty * ty,
-            pair,
-        )
-        count += 1
+    facets, unknowns, way = np.empty(len(axes), np.int32), np.empty(6), np.empty(3)
+    normal, covariance, work = np.empty((6, 7)), np.empty((6, 6)), np.empty((8, 8), np.float32)
+    known = with_flow(covariances, facets)
+    count = min(known, MOST_FACETS)
+    rows = np.empty((count, 2, 8), np.float32)
+    for k in range(3):
+        unknowns[k], unknowns[3 + k] = 0.0, share * heading[k]
+    _tabulate(
+        facets, known, axes, sources, covariances, inverse_depths, variances, turn, unknowns, rows
+    )
     scale *= 30
     for _ in range(4):
         better = robust_normal(rows, count, unknowns, scale, work, normal)
@@ -291,4 +248,56 @@ def _fit_step(
                 normal[3 + row, 6] -= prior * unknowns[3 + column]
         gauss_newton_step(normal, unknowns)
         scale = better
-    return scale
+    invert(normal, 6, scale, covariance)
+    turn_further(turn, 1e-3 * unknowns[0], 1e-3 * unknowns[1], 1e-3 * unknowns[2])
+
+    # From the travel to its direction, whose covariance lies across it.
+    length = math.sqrt(unknowns[3] ** 2 + unknowns[4] ** 2 + unknowns[5] ** 2) + 1e-12
+    variance = along = 0.0
+    for row in range(3):
+        way[row], along = unknowns[3 + row] / length, along + unknowns[3 + row] * heading[row]
+        for column in range(3):
+            variance += unknowns[3 + row] * covariance[3 + row, 3 + column] * unknowns[3 + column]
+    variance = max(variance, 0.0) / length**2
+    for row in range(3):
+        for column in range(3):
+            own = covariance[3 + row, 3 + column] - variance * way[row] * way[column]
+            covariance[3 + row, 3 + column] = own / length**2 + whole[3 + row, 3 + column]
+            covariance[row, column] += share**2 * whole[row, column]
+            covariance[row, 3 + column] /= length
+            covariance[3 + row, column] /= length
+    return way, covariance, scale, along, math.sqrt(variance)
+
+
+@lean
+def _tabulate(
+    facets: Any,
+    known: int,
+    axes: Any,
+    sources: Any,
+    covariances: Any,
+    inverse_depths: Any,
+    variances: Any,
+    turn: Any,
+    unknowns: Any,
+    rows: Any,
+) -> None:
+    """The equations of an even spread of the facets."""
+    for index in range(len(rows)):
+        facet = facets[int(index * (known / len(rows)))]
+        u, v = derotated(axes, sources, facet, turn)
+        pair, inverse_depth = rows[index], max(inverse_depths[facet], 0.0)
+        for k in range(3):
+            ex, ey, ahead = axes[facet, 0, k], axes[facet, 1, k], axes[facet, 2, k]
+            pair[0, k], pair[1, k] = 1e-3 * (ey - v * ahead), 1e-3 * (u * ahead - ex)
+            pair[0, 3 + k], pair[1, 3 + k] = inverse_depth * ex, inverse_depth * ey
+        pair[0, 6], pair[1, 6], pair[0, TARGET], pair[1, TARGET] = 0.0, 0.0, u, v
+        tx, ty, _ = matvec3(axes[facet], (unknowns[3], unknowns[4], unknowns[5]))
+        depth_variance = variances[facet] + (0.1 * inverse_depth) ** 2
+        xx, xy, yy = covariances[facet, 0], covariances[facet, 1], covariances[facet, 2]
+        whiten(
+            xx + depth_variance * tx * tx,
+            xy + depth_variance * tx * ty,
+            yy + depth_variance * ty * ty,
+            pair,
+        )

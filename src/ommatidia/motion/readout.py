@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from ommatidia.geometry import Floats
-from ommatidia.kernels.compiled import lean
+from ommatidia.kernels.compiled import helper, lean
 from ommatidia.kernels.linalg import matvec3
 from ommatidia.motion.flow import Flow
 from ommatidia.motion.parallax import InverseDepths
@@ -38,20 +38,21 @@ def read_nearness(
     moving: Values,
     share: float,
     step_s: float,
-) -> tuple[Values, Values]:
-    """(N,) speed over distance, and its error. The step's travel is `share` of the depths'."""
-    nearness, errors = np.empty((2, len(axes)), np.float32)
-    _nearness(
-        axes, depths.inverse_depth, depths.error, heading, moving, share, step_s, nearness, errors
-    )
-    return nearness, errors
+) -> tuple[Values, Values, float]:
+    """(N,) speed over distance, its error, and its median or 0.
+
+    The step's travel is `share` of the depths'.
+    """
+    nearness, errors = np.empty(len(axes), np.float32), np.empty(len(axes), np.float32)
+    seen = depths.inverse_depth, depths.error, heading, moving
+    return nearness, errors, _nearness(axes, *seen, share, step_s, nearness, errors)
 
 
 def read_moving(
     flow: Flow, depths: InverseDepths, neighbours: NDArray[np.int64], before: Values, step_s: float
 ) -> Values:
     """(N,) chances: each facet's own residual, its neighbours', and its source's `before`."""
-    own, moving = np.empty((2, len(before)), np.float32)
+    own, moving = np.empty_like(before), np.empty_like(before)
     decays = 0.5 * math.exp(-step_s / _RISE_S), math.exp(-step_s / _FALL_S)
     _moving(depths.chi2, flow.unmatched, flow.facets, neighbours, before, decays, own, moving)
     return moving
@@ -87,7 +88,7 @@ def _nearness(
     step_s: float,
     nearness: Any,
     errors: Any,
-) -> None:
+) -> float:
     weights = usual = 0.0
     for facet in range(len(axes)):
         if inverse_depths[facet] > 0:
@@ -104,6 +105,25 @@ def _nearness(
         remaining = 1 - share * inverse_depth * ahead
         rate = share / (step_s * remaining) if known and remaining > 0.2 else np.nan
         nearness[facet], errors[facet] = inverse_depth * rate, error * rate / remaining
+    return _median(nearness)
+
+
+@helper
+def _median(values: Any) -> float:
+    """Of those that are not NaN, within 1% from a thousandth to a thousand; or 0."""
+    count = 0
+    for at in range(len(values)):
+        count += values[at] >= 0
+    median, factor = 1.0, 32.0
+    for _ in range(10):
+        above, least = 0, np.float32(median)
+        for at in range(len(values)):
+            above += values[at] >= least
+        median, factor = (
+            median * factor if 2 * above >= count else median / factor,
+            math.sqrt(factor),
+        )
+    return median if count else 0.0
 
 
 @lean

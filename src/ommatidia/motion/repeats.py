@@ -47,7 +47,8 @@ class StepClock:
         """The time of the step into this image: 0 for a repeat, and NaN in a burst."""
         interval_s, step_s = time_s - self._frame_time_s, time_s - self._time_s
         self._frame_time_s, pixels = time_s, _some_pixels(image)
-        change = float(np.linalg.norm(pixels - self._pixels)) / math.sqrt(len(pixels))
+        changes = pixels - self._pixels
+        change = math.sqrt(changes.dot(changes) / len(pixels))
         has_repeats = time_s - self._repeat_time_s < _MEMORY_S
         limit = min(_REPEAT_SHARE * self._change + 1e-5, _REPEAT_CHANGE)
         self.repeated = change <= limit * (_LOOSER if has_repeats else 1)

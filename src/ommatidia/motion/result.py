@@ -1,9 +1,9 @@
 """What moved between one frame and the next."""
 
 import math
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from functools import partial
-from typing import Self
+from typing import Any, Self, TypeVar
 
 import numpy as np
 from numpy.typing import NDArray
@@ -13,6 +13,14 @@ from ommatidia.perception.ground import FreeGround
 from ommatidia.perception.objects import Object
 
 Values = NDArray[np.float32]
+_Frozen = TypeVar("_Frozen", Object, "Motion")
+
+
+def amended(original: _Frozen, **changes: Any) -> _Frozen:
+    """As `dataclasses.replace`, which takes five times as long."""
+    copy = object.__new__(type(original))
+    vars(copy).update(vars(original), **changes)
+    return copy
 
 
 @dataclass(frozen=True, eq=False)
@@ -67,14 +75,14 @@ class Motion:
         with np.errstate(divide="ignore", invalid="ignore"):
             return np.float32(self.speed_m_s) / self.nearness_per_s
 
-    def held(self, seconds: float) -> Self:
+    def held(self, seconds: float) -> "Motion":
         """These answers for a frame that measures nothing, with every contact so much sooner."""
 
         def sooner(contact_s: float) -> float:
             return max(contact_s - seconds, 0.0)
 
-        objects = tuple(replace(each, contact_s=sooner(each.contact_s)) for each in self.objects)
-        return replace(self, step_s=0.0, contact_s=sooner(self.contact_s), objects=objects)
+        objects = tuple(amended(each, contact_s=sooner(each.contact_s)) for each in self.objects)
+        return amended(self, step_s=0.0, contact_s=sooner(self.contact_s), objects=objects)
 
     @classmethod
     def unknown(cls, facets: int) -> Self:

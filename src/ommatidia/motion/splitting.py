@@ -42,19 +42,22 @@ class VehicleSplitter:
 
     def __init__(self, eye: Eye, axes: Floats, pixel: float) -> None:
         self._eye, self._axes, self._pixel = eye, axes, pixel
-        self._before, self._parallax = np.full(len(eye), -1), AccumulatedParallax.empty(len(eye))
+        self._before = self._nowhere = np.full(len(eye), -1)
+        self._parallax, self._is_summing = AccumulatedParallax.empty(len(eye)), False
 
     def __call__(
         self, perception: Perception, flow: Flow | None, turn: Floats, step_s: float, decay: float
     ) -> list[Object]:
         """The perception's objects, given the eye's 3×3 turn and its parallax's `decay`."""
+        if not any(each.kind == "vehicle" for each in perception.objects or ()):
+            self._before, self._is_summing = self._nowhere, False
+            return list(perception.objects or ())
         objects: list[Object] = []
-        numbers = np.full(len(self._eye), -1)
-        if flow is None or not any(each.kind == "vehicle" for each in perception.objects or ()):
-            self._parallax = self._parallax._replace(span_s=0.0)
-        else:
-            decay = 1 - (1 - decay) / _LONGER if decay and self._parallax.span_s else 0.0
+        numbers = self._nowhere.copy()
+        if flow:
+            decay = 1 - (1 - decay) / _LONGER if decay and self._is_summing else 0.0
             self._parallax = self._parallax.extended(self._axes, flow, turn, step_s, decay)
+        self._is_summing = flow is not None
         for found in perception.objects or ():
             parts = [found]
             if found.kind == "vehicle":
@@ -70,7 +73,7 @@ class VehicleSplitter:
     def _part(
         self, facets: Any, parallax: AccumulatedParallax, origins: Any
     ) -> list[NDArray[np.intp]]:
-        count, places = len(facets), np.full(len(self._eye), -1)
+        count, places = len(facets), self._nowhere.copy()
         places[facets] = np.arange(count)
         neighbours = places[self._eye.neighbours(9)[facets, 1:]]
         before = np.where(origins[facets] < 0, -1, self._before[origins[facets]])

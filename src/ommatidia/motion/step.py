@@ -7,13 +7,11 @@ import numpy as np
 
 from ommatidia.geometry import Floats
 from ommatidia.motion.atlas import Atlas
-from ommatidia.motion.egomotion import STARTS, EgoMotion, FlowField, rotation_vector
+from ommatidia.motion.egomotion import NO_TURN, STARTS, EgoMotion, FlowField, rotation_vector
 from ommatidia.motion.flow import Flow, PyramidalFlow
 from ommatidia.motion.gyro import GyroFilter
 from ommatidia.motion.parallax import AccumulatedParallax, InverseDepths, fit_step
 from ommatidia.sampling.image import CompoundImage
-
-NO_TURN = np.eye(3)
 
 _FEWEST_FACETS = 8
 _ACCUMULATION_S, _CLEAR_PARALLAX = 0.25, 28
@@ -21,6 +19,8 @@ _ACCUMULATION_S, _CLEAR_PARALLAX = 0.25, 28
 _JOLT_TRACE = 1 + 2 * math.cos(math.radians(4))
 """After a turn this far from the expected one, tiles and fences may be matched a period off. Such
 matches would be handed on from frame to frame, so they are dropped."""
+_HALVES = STARTS[::2].copy(), STARTS[1::2].copy()
+_NO_WAY = np.zeros(3)
 _LEAST_DECAY = 0.25
 _TRAVEL_GAIN, _TRAVEL_SHARE = 6.5, 0.5
 """Travel must explain the flow this much better than a turn alone, and show in this share of the
@@ -60,7 +60,7 @@ class StepSolver:
         self._forget()
 
     def _forget(self) -> None:
-        self._frames, self._heading, self._way = 0, np.full(3, np.nan), np.zeros(3)
+        self._frames, self._heading, self._way = 0, np.full(3, np.nan), _NO_WAY
         self._parallax = AccumulatedParallax.empty(len(self._atlas.axes))
 
     def start(self, image: CompoundImage) -> None:
@@ -77,15 +77,14 @@ class StepSolver:
         `jitter_s` is how much earlier or later than the others a camera may be.
         """
         flow = self._flow(image, expected)
-        field = FlowField(self._atlas.axes, flow.sources, flow.covariances)
-        unmatched, was_textured = int(np.count_nonzero(flow.unmatched)), self._textured
-        self._textured = len(field.known) + unmatched > len(flow.sources) / 10
-        if len(field.known) >= max(_FEWEST_FACETS, unmatched / 2):
-            still = field.fit_turn(expected)
+        (known, unmatched), was_textured = flow.counts(), self._textured
+        self._textured = known + unmatched > len(flow.sources) / 10
+        if known >= max(_FEWEST_FACETS, unmatched / 2):
+            still = FlowField(self._atlas.axes, *flow[:2]).fit_turn(expected)
             self._flow.drop_entering(flow, still.turn)
             if np.vdot(expected, still.turn) < _JOLT_TRACE:
                 self._flow.expect(still.turn)
-            if np.count_nonzero(flow.covariances[:, 0] > 0) >= _FEWEST_FACETS:
+            if flow.counts()[0] >= _FEWEST_FACETS:
                 past, step = self._parallax, self._explain(flow, still, step_s, jitter_s)
                 if has_gyro:
                     fused = self.gyro.fused(step.fit, expected, image.rig_from_eye, step_s)
@@ -93,7 +92,8 @@ class StepSolver:
                 if step.fit is not still:
                     again = flow, step.fit.turn, step_s, step.decay, self._way
                     self._parallax = past.extended(self._atlas.axes, *again)
-                self.is_cut, self._way = False, np.nan_to_num(step.fit.heading)
+                heading = step.fit.heading
+                self.is_cut, self._way = False, _NO_WAY if math.isnan(heading[0]) else heading
                 return step
         self._forget()
         self.is_cut = was_textured and self._textured
@@ -106,14 +106,14 @@ class StepSolver:
         decay = decay if decay > _LEAST_DECAY and past.span_s else 0.0
         self._parallax = parallax = past.extended(axes, flow, still.turn, step_s, decay, self._way)
         field = FlowField(axes, parallax.sources, parallax.covariances)
-        resting = field.fit_turn(NO_TURN) if decay else still._replace(turn=NO_TURN)
+        resting = field.fit_turn(NO_TURN) if decay else EgoMotion(NO_TURN, *still[1:])
         # The sum changes slowly, so the search for a better heading is spread over two frames.
         self._frames += 1
-        starts = STARTS[self._frames % 2 :: 2] if decay else STARTS
+        starts = _HALVES[self._frames % 2] if decay else STARTS
         whole = field.fit_travel(resting, self._heading, starts)
         self._heading = whole.heading
 
-        turned = math.hypot(*rotation_vector(still.turn))
+        turned = math.hypot(*rotation_vector(still.turn).tolist())
         moved = turned + 0.1 * pixel * math.sqrt(still.scale)  # Flow is good to a tenth of a pixel.
         tolerance = math.hypot(
             _MATCH_TOLERANCE * pixel,
@@ -121,20 +121,17 @@ class StepSolver:
             moved * jitter_s / step_s,
         )
         depths = InverseDepths.of(axes, parallax, whole, tolerance)
-        # What overtakes the rig has no say in whether it travels.
-        sigmas = depths.inverse_depth / np.sqrt(depths.variance)
-        nearer = np.count_nonzero(sigmas > 2) / (np.count_nonzero(sigmas > -2) + 1)
         gain = resting.scale / max(whole.scale, 0.5)
         least_share = _CLEAR_SHARE if gain > _CLEAR_GAIN else _TRAVEL_SHARE
-        if not (gain > _TRAVEL_GAIN and nearer > least_share):
+        if not (gain > _TRAVEL_GAIN and depths.nearer > least_share):
             return FlowStep(
-                flow, still, InverseDepths.of(axes, parallax, resting, tolerance), 0, decay
+                flow, still, InverseDepths.of(axes, parallax, resting, tolerance), 0.0, decay
             )
         if not decay:
-            return FlowStep(flow, whole._replace(turn=still.turn @ whole.turn), depths, 1.0, decay)
+            return FlowStep(
+                flow, EgoMotion(still.turn @ whole.turn, *whole[1:]), depths, 1.0, decay
+            )
         usual = step_s / parallax.span_s
-        last, share, deviation = fit_step(
-            axes, field.chosen, flow, depths, whole, still.turn, usual, step_s
-        )
+        last, share, deviation = fit_step(axes, flow, depths, whole, still.turn, usual, step_s)
         has_stopped = not share > max(0.2 * usual, deviation)
         return FlowStep(flow, still if has_stopped else last, depths, share, decay)
