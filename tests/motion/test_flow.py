@@ -37,7 +37,7 @@ def image(zoom):
     return CompoundImage(eye, pixels, light > 0, np.ones(len(eye), "f4"), np.eye(3))
 follow = PyramidalFlow(Atlas(eye))
 follow.start(image(1))
-flow = follow(image(0.96), np.eye(3))
+flow, *_ = follow(image(0.96), np.eye(3))
 np.savez({str(tmp_path / "flow.npz")!r}, **flow._asdict())
 """
     here = {}

@@ -23,7 +23,7 @@ Plane = NDArray[np.float32]
 BORDER = 16
 """Unseen pixels around each level of a pyramid, so that a window need not check its bounds."""
 _ONE_MAP_DEG = 72
-_OVERLAP_DEG = 13
+_OVERLAP_DEG = 10
 _COARSEST_DEG = 1.5
 _SMALLEST_SIDE = 10
 _MOST_PIXELS_EACH = 6
@@ -91,7 +91,7 @@ class Atlas:
         return rays, 1.6 * eye.pitches_deg + gaps_deg, coarser * eye.pitch_deg
 
     def _lay_out(self, flat: Floats, rays: Floats, reaches_deg: Floats, margins: Floats) -> None:
-        middles, tables, top, width = [], [], BORDER, 0
+        middles, tables, widths = [], [], [0] * BORDER
         for index, (frame, margin) in enumerate(zip(self.frames, margins, strict=True)):
             own = flat[self.maps == index]
             local = rays.reshape(-1, 3) @ frame.T
@@ -105,9 +105,11 @@ class Atlas:
             taps, weights = np.full((rows, columns, 4), -1), np.zeros((rows, columns, 4), "f4")
             _find_taps(spots[near] - corner, reaches, taps, weights)
             y, x = np.nonzero(taps[..., 0] >= 0)
+            top = len(widths)
             tables.append((y + top, x + BORDER, near[taps[y, x]], weights[y, x]))
             middles.append(np.array([BORDER, top]) - corner)
-            top, width = top + rows + BORDER, max(width, columns)
+            widths += [columns] * (rows + BORDER)
+        self._widths, top, width = np.array(widths), len(widths), max(widths)
         self.middles = np.array(middles)
         self.places = flat + self.middles[self.maps]
 
@@ -137,7 +139,15 @@ class Atlas:
         if self._pooled:
             grey = np.append(grey[:-1].reshape(len(self.eye), -1).mean(axis=1), grey[-1])
         rows = np.empty((2, self.facet_at.shape[1] + 2 * BORDER), np.float32)
-        _draw(grey, self._grey_count.bit_length(), self._blocks, self.levels, pyramid, rows)
+        _draw(
+            grey,
+            self._grey_count.bit_length(),
+            self._blocks,
+            self.levels,
+            self._widths,
+            pyramid,
+            rows,
+        )
 
 
 @lru_cache(maxsize=2)
@@ -208,51 +218,55 @@ def _packed(targets: Any, taps: Any, weights: Any, count: int) -> NDArray[np.uin
     """(B, 33) the table of `_gather`, for pixels at ascending flat `targets` with four taps each.
 
     Reading it takes most of the time. So a block of eight pixels has one offset, and a tap is one
-    word: its index among `count` values, under a weight from -1 to 3. Index `count` is unseen.
+    word: its index among `count` values, over a weight from -1 to 3. Index `count` is unseen.
     """
     bits = count.bit_length()
     one = 2 ** (30 - bits)
     levels = np.rint(weights * one).astype(np.int64).clip(-one, 2 * one)
     levels[np.arange(len(levels)), weights.argmax(1)] += one - levels.sum(axis=1)
     starts, block = np.unique(targets // 8, return_inverse=True)
-    words = np.full((len(starts), 4, 8), count, np.uint32)
-    words[block, :, targets % 8] = (levels + one).clip(0, 4 * one - 1) << bits | taps
+    words = np.full((len(starts), 4, 8), count << 32 - bits, np.uint32)
+    words[block, :, targets % 8] = taps << 32 - bits | (levels + one).clip(0, 4 * one - 1)
     return np.hstack(
         [8 * starts[:, None], words.reshape(-1, 32)], dtype=np.uint32, casting="unsafe"
     )
 
 
 @lean
-def _draw(grey: Any, bits: int, blocks: Any, levels: Any, pyramid: Any, rows: Any) -> None:
-    _gather(grey, bits, 2.0 ** (bits - 30), blocks, len(blocks), pyramid)
-    _smooth(pyramid, levels, _gain(grey), rows)
-    _halve(pyramid, levels, len(levels), rows)
+def _draw(
+    grey: Any, bits: int, blocks: Any, levels: Any, widths: Any, pyramid: Any, rows: Any
+) -> None:
+    _gather(grey, 32 - bits, blocks, len(blocks), pyramid)
+    _smooth(pyramid, levels, widths, _gain(grey), rows)
+    _halve(pyramid, levels, len(levels), widths, rows)
 
 
 @traced
-def _gather(
-    grey: Memory, bits: Value, unit: Value, blocks: Memory, count: Value, plane: Memory
-) -> None:
-    mask = (bits.like(1) << bits) - 1
-    for block in loop(0, 33 * count, 33):
+def _gather(grey: Memory, shift: Value, blocks: Memory, count: Value, plane: Memory) -> None:
+    shift = shift.to(np.uint32)
+    four = shift.like(1) << shift
+    unit = 4 / four.to(np.float32)
+    for block in (blocks + at for at in loop(0, 33 * count, 33)):
         terms = []
         for line in range(2):
-            blocks.prefetch(block + (_WORDS_AHEAD + 16 * line))
-        for words in (blocks + (block + first) for first in range(1, 33, 8)):
-            weights = (words.load(0, 8) >> bits).view(np.int32).to(np.float32) * unit - 1
-            terms.append(grey.gather([words[lane] & mask for lane in range(8)]) * weights)
-        plane[blocks[block]] = terms[0] + terms[1] + (terms[2] + terms[3])
+            block.prefetch(_WORDS_AHEAD + 16 * line)
+        for words in (block + first for first in range(1, 33, 8)):
+            # In this order, or LLVM takes the single words out of the vector, which is slower.
+            taps = [(words.load(lane, 1) >> shift).to(np.int64) for lane in range(8)]
+            weights = (words.load(0, 8) & (four - 1)).view(np.int32).to(np.float32) * unit - 1
+            terms.append(grey.gather(taps) * weights)
+        plane[block[0]] = terms[0] + terms[1] + (terms[2] + terms[3])
 
 
 @traced
-def _smooth(plane: Memory, levels: Memory, gain: Value, rows: Memory) -> None:
-    """Blur the finest level by 1 2 1 in place, and brighten it."""
+def _smooth(plane: Memory, levels: Memory, widths: Memory, gain: Value, rows: Memory) -> None:
+    """Blur the finest level by 1 2 1 in place, and brighten it. `widths` are each row's map's."""
     height, width = levels[1], levels[2]
     for x in loop(0, 2 * width, 16):
         rows[x] = constant(np.nan, np.float32, 16)
     for y in loop(BORDER - 1, height - BORDER):
         line = plane + y * width
-        for x in loop(BORDER, width - BORDER, 16):
+        for x in loop(BORDER, BORDER + widths[y + 1], 16):
             left, middle, right = (line.load(x + width + k, 16) for k in (-1, 0, 1))
             above, own, below = (
                 rows.load(x, 16),
@@ -268,17 +282,20 @@ def _binomial(values: list[Value]) -> Value:
 
 
 @traced
-def _halve(pyramid: Memory, levels: Memory, count: Value, rows: Memory) -> None:
+def _halve(pyramid: Memory, levels: Memory, count: Value, widths: Memory, rows: Memory) -> None:
     """Blur by 1 4 6 4 1 and keep every second pixel, unless much of its weight is unseen."""
-    for level in (levels + at for at in loop(0, 3 * (count - 1), 3)):
+    for index in loop(1, count):
+        level = levels + 3 * (index - 1)
         fine, width, coarse, narrow = pyramid + level[0], level[2], pyramid + level[3], level[5]
         sums, shares = rows, rows + (width + 2 * BORDER)
         for y in loop(BORDER, level[4] - BORDER):
-            for x in loop(0, width + BORDER, 16):
+            last = (widths[((y - BORDER) << index) + BORDER] - 1) >> index
+            used = (last + 16) & -16
+            for x in loop(0, 2 * used + BORDER + 2, 16):
                 five = [fine.load((2 * y + (k - BORDER - 2)) * width + x, 16) for k in range(5)]
                 sums[x] = _binomial([most(each, 0) for each in five])
                 shares[x] = _binomial([where(each > 0, each.like(1), 0) for each in five])
-            for x in loop(BORDER, narrow - BORDER, 16):
+            for x in loop(BORDER, BORDER + used, 16):
                 value, share = (_every_second(row + (2 * x - BORDER)) for row in (sums, shares))
                 coarse[y * narrow + x] = where(share > 200, value / share, np.nan)
 

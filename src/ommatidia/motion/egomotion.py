@@ -273,18 +273,20 @@ def _accumulate(
         held = held * weight
 
         first, second = _mix(ju, ty, jv, zeros(_LANES) - tx), _mix(ju, ax, jv, ay)
-        inverse_depth = along * inverse * positive(along)
-        third = _mix(ey, inverse_depth * tx, ex, zeros(_LANES) - inverse_depth * ty)
         rx = _add(_add(rx, first, weight * first[0]), second, held * second[0])
         ry = _add(_add(ry, first, weight * first[1]), second, held * second[1])
         rz = _add(_add(rz, first, weight * first[2]), second, held * second[2])
+        by_turn = _add(_add(by_turn, first, weight * across), second, held * along)
+        if not travels:
+            continue
+        inverse_depth = along * inverse * positive(along)
+        third = _mix(ey, inverse_depth * tx, ex, zeros(_LANES) - inverse_depth * ty)
         cx = _add(cx, third, weight * first[0])
         cy = _add(cy, third, weight * first[1])
         cz = _add(cz, third, weight * first[2])
         hx = _add(hx, third, weight * third[0])
         hy = _add(hy, third, weight * third[1])
         hz = _add(hz, third, weight * third[2])
-        by_turn = _add(_add(by_turn, first, weight * across), second, held * along)
         by_heading = _add(by_heading, third, weight * across)
     for column, (upper, lower) in enumerate(
         ((rx, cx), (ry, cy), (rz, cz), (rx, hx), (rx, hy), (rx, hz), (by_turn, by_heading))

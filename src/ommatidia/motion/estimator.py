@@ -9,11 +9,12 @@ from numpy.typing import ArrayLike
 from ommatidia.errors import InputError, check_positive
 from ommatidia.eye.eye import Eye
 from ommatidia.geometry import Floats
+from ommatidia.kernels.compiled import lean
 from ommatidia.motion.atlas import atlas_of
 from ommatidia.motion.egomotion import NO_TURN, rotation_of, rotation_vector
 from ommatidia.motion.ground_plane import fit_ground_plane
 from ommatidia.motion.looming import WayAhead
-from ommatidia.motion.readout import read_flow, read_moving, read_nearness
+from ommatidia.motion.readout import FacetReader
 from ommatidia.motion.repeats import StepClock
 from ommatidia.motion.result import Motion, amended
 from ommatidia.motion.splitting import VehicleSplitter
@@ -68,6 +69,7 @@ class MotionEstimator:
         self._clock, self._solver = StepClock(), StepSolver(self._atlas)
         self._tracker = ObjectTracker(self._axes, self._neighbours)
         self._ahead = WayAhead(eye, self._axes)
+        self._reader = FacetReader(self._axes, self._neighbours, self._atlas.pixel)
         self._splitter = VehicleSplitter(eye, self._axes, self._atlas.pixel)
         self._time_s, self._rig_from_eye = math.nan, NO_TURN
         self._last = self._unknown = Motion.unknown(len(eye))
@@ -76,7 +78,8 @@ class MotionEstimator:
         self._forget()
 
     def _forget(self) -> None:
-        self._rate, self._moving = np.zeros(3), np.zeros(len(self.eye), np.float32)
+        self._rate = np.zeros(3)
+        self._reader.forget()
         self._ahead.forget()
 
     def __call__(
@@ -190,17 +193,11 @@ class MotionEstimator:
 
     def _read(self, step: FlowStep, before: Floats, now: Floats, step_s: float) -> Motion:
         """The step in the units and the axes of `Motion`."""
-        flow, fit, depths, share, _ = step
+        fit, (facets, usual) = step.fit, self._reader(step, step_s)
         turn = rotation_vector(before.dot(fit.turn).dot(now.T))
         last, self._rate = self._rate, turn / step_s
         variances = fit.covariance.diagonal().tolist()
         heading_variance = math.nan if math.isnan(fit.heading[0]) else max(sum(variances[3:]), 0)
-        moving = read_moving(flow, depths, self._neighbours, self._moving, step_s)
-        self._moving = moving.copy()
-        rates, confidence = read_flow(self._axes, flow, self._atlas.pixel, step_s)
-        nearness, errors, usual = read_nearness(
-            self._axes, depths, fit.heading, moving, share, step_s
-        )
         turn_error = math.hypot(
             _FIT_SHARE * math.sqrt(max(sum(variances[:3]), 0)),
             _PIXEL_SHARE * self._atlas.pixel,
@@ -210,15 +207,11 @@ class MotionEstimator:
         )
         return amended(
             self._unknown,
-            flow_deg_s=rates,
-            flow_confidence=confidence,
+            **facets,
             turn_deg_s=self._rate * math.degrees(1),
             turn_error_deg_s=math.degrees(turn_error) / step_s,
             heading=rotation_of(turn / 2).dot(now.dot(fit.heading)),
             heading_error_deg=math.degrees(math.sqrt(heading_variance)),
-            nearness_per_s=nearness,
-            nearness_error_per_s=errors,
-            moving=moving,
             step_s=step_s,
         )
 
@@ -247,16 +240,30 @@ class MotionEstimator:
 
     def _movers(self, objects: list[Object], moving: Any, level_from_eye: Floats) -> list[Object]:
         """The patches that move by themselves, and are not among these objects."""
-        if np.count_nonzero(moving >= THRESHOLD) < _FEWEST_MOVING:
+        cells = facet_cells(self.eye, 1)
+        if not _has_three_together(moving, *cells.beside):
             return []
         taken = np.zeros(len(moving), np.bool_)
         for found in objects:
             taken[found.facets] = True
         return [
             found
-            for found in find_objects(facet_cells(self.eye, 1), moving, level_from_eye)
+            for found in find_objects(cells, moving, level_from_eye)
             if len(found.facets) >= max(_FEWEST_MOVING, 3 * int(taken[found.facets].sum()))
         ]
+
+
+@lean
+def _has_three_together(moving: Any, firsts: Any, beside: Any) -> bool:
+    """Whether a facet that moves touches two others. Most frames have only specks."""
+    for facet in range(len(moving)):
+        if moving[facet] >= THRESHOLD:
+            others = 0
+            for entry in range(firsts[facet], firsts[facet + 1]):
+                others += beside[entry] != facet and moving[beside[entry]] >= THRESHOLD
+            if others >= 2:
+                return True
+    return False
 
 
 def _checked(

@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from ommatidia.geometry import Floats
-from ommatidia.kernels.compiled import lean
+from ommatidia.kernels.compiled import helper, lean
 from ommatidia.kernels.linalg import times3
 from ommatidia.kernels.traced import (
     Memory,
@@ -60,10 +60,6 @@ class Flow(NamedTuple):
     unmatched: NDArray[np.bool_]
     """(N,) which show texture that is not found again, though its source was in view."""
 
-    def counts(self) -> tuple[int, int]:
-        """How many facets have flow, and how many are unmatched."""
-        return _counts(self.covariances, self.unmatched)
-
 
 class PyramidalFlow:
     """Matches each image with the one before, from coarse to fine."""
@@ -86,27 +82,37 @@ class PyramidalFlow:
         self._atlas.draw(image, self._new)
         self._sites[:, FLOW:] = 0
 
-    def __call__(self, image: CompoundImage, expected_turn: Floats) -> Flow:
-        """The flow into this image. `expected_turn` is a guess at the 3×3 `before_from_now`."""
+    def __call__(self, image: CompoundImage, expected_turn: Floats) -> tuple[Flow, int, int]:
+        """The flow into this image, how many facets have any, and how many are unmatched.
+
+        `expected_turn` is a guess at the 3×3 `before_from_now`.
+        """
         atlas, count, room = self._atlas, len(self._atlas.places), len(self._facets) * LANES
         self._new, self._old = self._old, self._new
         atlas.draw(image, self._new)
-        _predict(*self._layout, expected_turn)
-        sources, covariances = np.empty((room, 3), np.float32), np.empty((room, 3), np.float32)
-        facets, unmatched = np.empty(room, np.int32), np.empty(room, np.bool_)
-        pyramids = self._new, self._old, atlas.levels, self._starts
-        found = sources, covariances, facets, unmatched
-        _track(*self._layout, *pyramids, _WINDOWS, self._facets, atlas.facet_at, *found)
-        return Flow(sources[:count], covariances[:count], facets[:count], unmatched[:count])
+        flow = Flow(  # Kernels write whole blocks.
+            np.empty((room, 3), np.float32)[:count],
+            np.empty((room, 3), np.float32)[:count],
+            np.empty(room, np.int32)[:count],
+            np.empty(room, np.bool_)[:count],
+        )
+        pyramids = self._new, self._old, atlas.levels, self._starts, _WINDOWS
+        known, unmatched = _track(
+            *self._layout, expected_turn, *pyramids, self._facets, atlas.facet_at, *flow
+        )
+        return flow, known, unmatched
 
     def expect(self, turn: Floats) -> None:
         """Start the next search from the flow of this 3×3 turn, and not from the last flow."""
         _predict(*self._layout, turn)
         self._sites[:, FLOW : FLOW + 2] = self._sites[:, EXPECTED : EXPECTED + 2]
 
-    def drop_entering(self, flow: Flow, turn: Floats) -> None:
-        """Undo the matches, all false, of the facets that the eye's real turn brought into view."""
-        _drop(*self._layout, turn, self._old, self._atlas.levels, *flow[1:])
+    def drop_entering(self, flow: Flow, turn: Floats) -> int:
+        """Undo the matches, all false, of the facets that the eye's real turn brought into view.
+
+        Gives the number of facets that still have flow.
+        """
+        return _drop(*self._layout, turn, self._old, self._atlas.levels, *flow[1:])
 
 
 @lean
@@ -114,6 +120,7 @@ def _track(
     sites: Any,
     links: Any,
     maps: Any,
+    turn: Any,
     new: Any,
     old: Any,
     levels: Any,
@@ -125,7 +132,8 @@ def _track(
     covariances: Any,
     facets: Any,
     unmatched: Any,
-) -> None:
+) -> tuple[int, int]:
+    _flows_of_turn(sites, links, maps, turn, len(sites))
     top = len(levels) - 1
     for done in range(top + 2):
         level = min(top + 1 - done, top)  # The top one is matched twice.
@@ -136,9 +144,10 @@ def _track(
             refine_jacobians(sites, links, span)
     found = sources, covariances, facets, unmatched
     _read_facets(sites, links, maps, starts, levels, own, facet_at, *found)
+    return _counts(covariances, unmatched)
 
 
-@lean
+@helper
 def _counts(covariances: Any, unmatched: Any) -> tuple[int, int]:
     known = lost = 0
     for facet in range(len(unmatched)):
@@ -162,9 +171,10 @@ def _drop(
     covariances: Any,
     facets: Any,
     unmatched: Any,
-) -> None:
+) -> int:
     found = covariances, facets, unmatched
     _drop_entering(sites, links, maps, turn, old, levels, len(facets), *found)
+    return _counts(covariances, unmatched)[0]
 
 
 class _Maps:

@@ -56,6 +56,7 @@ _NO_MATCH, _FAIR_COST = 2.0, 0.04
 _MIN_CONTRAST = 4e-6
 _MAX_STRAIN = 0.3
 _MOST_STRIPS = 12
+_CROSS = (0, 0), (-1, 0), (1, 0), (0, -1), (0, 1)
 # The parts of a window.
 _COUNT, _HALF, _SETTLED, _STARTS, _WEIGHTS = 0, 1, 3, 4, 4 + 2 * _MOST_STRIPS
 
@@ -148,15 +149,18 @@ class _Templates:
         corner: list[Value],
         jacobian: list[Value],
         chosen: Value,
-        ahead: Memory,
+        last_flow: list[Value],
     ):
-        self._level, self._corner, self._ahead = level, corner, ahead
+        self._level, self._corner = level, corner
         self._pixels, self._greys = local(LANES * _MOST_STRIPS * 32), local(LANES)
         sums = local(10 * LANES)
         strain = [magnitude(each) for each in jacobian]
         bent = most(most(*strain[:2]), most(*strain[2:])) * level.half[0] > 0.08
         middle = [at + half for at, half in zip(corner, level.half, strict=True)]
-        firsts, middles = _kept(level.flat(*corner), level.flat(*middle))
+        likely = level.flat(middle[0] + last_flow[0], corner[1] + last_flow[1])
+        firsts, self._middles, self._likely = _kept(
+            level.flat(*corner), level.flat(*middle), likely
+        )
 
         def straight(lane: Value, strips: list[Value]) -> tuple[Value, Value, Value]:
             starts = [level.new + firsts[lane] + level.offsets[strip] for strip in strips]
@@ -164,9 +168,9 @@ class _Templates:
             across, along = (right - left) * 0.5, (below - above) * 0.5
             return own + (across + along) * 0, across, along  # Unseen if a neighbour is.
 
-        self._cut(chosen & ~bent, middles, straight, sums)
+        self._cut(chosen & ~bent, straight, sums)
         with when(any_of(chosen & bent)):
-            self._cut(chosen & bent, middles, self._bent(middle, jacobian), sums)
+            self._cut(chosen & bent, self._bent(middle, jacobian), sums)
 
         self.share, *rest = (sums.load(row * LANES, LANES) for row in range(10))
         each = 1 / most(self.share, 1e-9)
@@ -213,16 +217,17 @@ class _Templates:
 
         return read
 
-    def _cut(self, chosen: Value, middles: Memory, read: Any, sums: Memory) -> None:
+    def _cut(self, chosen: Value, read: Any, sums: Memory) -> None:
         level = self._level
         for lane, parts in level.summed(chosen, sums, 10):
             # Sums of squares in float32 need values near 0.
-            grey = level.new[middles[lane]]
+            grey = level.new[self._middles[lane]]
             self._greys[lane] = grey = where(grey > 0, grey, 0.5)
             for strips in level.strips():
                 value, across, along = read(lane, strips)
+                # The old picture has left the cache. It can come back meanwhile.
                 for strip in strips:
-                    level.old.prefetch(self._ahead[lane] + strip * level.width)
+                    level.old.prefetch(self._likely[lane] + strip * level.width)
                 weight = level.window.load(_WEIGHTS + 8 * strips[0], value.lanes)
                 weight, value = where(value > 0, weight, 0), most(value, 0) - grey
                 across, along = most(across, -9), most(along, -9)
@@ -238,9 +243,11 @@ class _Templates:
     def compare(self, chosen: Value, u: Value, v: Value) -> list[Value]:
         """The cost of this flow, the residual along each gradient, and the share that is seen."""
         level, sums = self._level, local(6 * LANES)
-        sizes = level.width, level.height
-        for at, half, size in zip((u, v), level.half, sizes, strict=True):
-            middle = self._corner[size is level.height] + half + at
+        xs, ys = (
+            at + half + flow
+            for at, half, flow in zip(self._corner, level.half, (u, v), strict=True)
+        )
+        for middle, size in ((xs, level.width), (ys, level.height)):
             chosen = chosen & (middle > BORDER - 4) & (middle < size - (BORDER - 4))
         fx, fy = u - floor(u), v - floor(v)
         firsts, *shares = _kept(
@@ -276,9 +283,6 @@ class _Templates:
             where(chosen, (yi - my * offset - ky * related) * scale, 0),
             where(chosen, both * self.share, 0),
         ]
-
-
-_CROSS = (0, 0), (-1, 0), (1, 0), (0, -1), (0, 1)
 
 
 @traced
@@ -325,10 +329,9 @@ def _match_block(level: _Level, block: Block, shrink: Value, search: Value, chos
         *flow, x, y = block.linked(link, FLOW, FLOW + 1, PLACE, PLACE + 1)
         return [each * shrink for each in carried(flow, (x, y), middle)]
 
-    # The old picture has left the cache. It can come back while the templates are cut.
-    flow = [each * shrink for each in block.rows(FLOW, 2)]
-    (ahead,) = _kept(level.flat(corner[0] + flow[0] + level.half[0], corner[1] + flow[1]))
-    templates = _Templates(level, corner, jacobian, chosen, ahead)
+    templates = _Templates(
+        level, corner, jacobian, chosen, [each * shrink for each in block.rows(FLOW, 2)]
+    )
     usable = chosen & (templates.share > 0.3) & (templates.contrast > _MIN_CONTRAST)
     expected = [each * shrink for each in block.rows(EXPECTED, 2)]
     count = where(shrink < 1, constant(ABOVE + 1), OWN + 1)

@@ -9,9 +9,8 @@ from numpy.typing import NDArray
 from ommatidia.geometry import Floats
 from ommatidia.kernels.compiled import helper, lean
 from ommatidia.kernels.linalg import matvec3
-from ommatidia.motion.flow import Flow
-from ommatidia.motion.parallax import InverseDepths
 from ommatidia.motion.result import Values
+from ommatidia.motion.step import FlowStep
 
 _EVEN_CHI2, _MOVED_CHI2 = 4.0, 0.4
 """The chi-square at which a facet is as likely to move by itself as not, and the same where its
@@ -24,41 +23,59 @@ _WORST_NEARNESS = 0.4
 """A nearness whose error is a larger share of it than this is not given."""
 
 
-def read_flow(axes: Floats, flow: Flow, pixel: float, step_s: float) -> tuple[Values, Values]:
-    """(N, 2) degrees a second, NaN where they may be a `pixel` off; and the (N,) confidence."""
-    rates, confidence = np.empty((len(axes), 2), np.float32), np.empty(len(axes), np.float32)
-    _flow(axes, flow.sources, flow.covariances, pixel, step_s, rates, confidence)
-    return rates, confidence
+class FacetReader:
+    """Reads one step after another, given (N, 3, 3) axes, (N, 9) neighbours and a pixel's angle."""
 
+    def __init__(self, axes: Floats, neighbours: NDArray[np.int64], pixel: float) -> None:
+        self._eye, self._scratch = (axes, neighbours, pixel), np.empty(len(axes), np.float32)
+        self._before = np.zeros(len(axes), np.float32)
 
-def read_nearness(
-    axes: Floats,
-    depths: InverseDepths,
-    heading: Floats,
-    moving: Values,
-    share: float,
-    step_s: float,
-) -> tuple[Values, Values, float]:
-    """(N,) speed over distance, its error, and its median or 0.
+    def forget(self) -> None:
+        self._before[:] = 0
 
-    The step's travel is `share` of the depths'.
-    """
-    nearness, errors = np.empty(len(axes), np.float32), np.empty(len(axes), np.float32)
-    seen = depths.inverse_depth, depths.error, heading, moving
-    return nearness, errors, _nearness(axes, *seen, share, step_s, nearness, errors)
-
-
-def read_moving(
-    flow: Flow, depths: InverseDepths, neighbours: NDArray[np.int64], before: Values, step_s: float
-) -> Values:
-    """(N,) chances: each facet's own residual, its neighbours', and its source's `before`."""
-    own, moving = np.empty_like(before), np.empty_like(before)
-    decays = 0.5 * math.exp(-step_s / _RISE_S), math.exp(-step_s / _FALL_S)
-    _moving(depths.chi2, flow.unmatched, flow.facets, neighbours, before, decays, own, moving)
-    return moving
+    def __call__(self, step: FlowStep, step_s: float) -> tuple[dict[str, Values], float]:
+        """The facets' fields of a `Motion`, and the median nearness or 0."""
+        fields: dict[str, Values] = {"flow_deg_s": np.empty((len(self._before), 2), np.float32)}
+        for name in ("flow_confidence", "moving", "nearness_per_s", "nearness_error_per_s"):
+            fields[name] = np.empty(len(self._before), np.float32)
+        depths = step.depths.inverse_depth, step.depths.error, step.depths.chi2
+        seen = *step.flow, *depths, step.fit.heading, step.share, step_s
+        return fields, _read(*self._eye, *seen, self._before, self._scratch, *fields.values())
 
 
 @lean
+def _read(
+    axes: Any,
+    neighbours: Any,
+    pixel: float,
+    sources: Any,
+    covariances: Any,
+    origins: Any,
+    unmatched: Any,
+    inverse_depths: Any,
+    sigmas: Any,
+    chi2s: Any,
+    heading: Any,
+    share: float,
+    step_s: float,
+    before: Any,
+    scratch: Any,
+    rates: Any,
+    confidence: Any,
+    moving: Any,
+    nearness: Any,
+    errors: Any,
+) -> float:
+    _flow(axes, sources, covariances, pixel, step_s, rates, confidence)
+    decays = 0.5 * math.exp(-step_s / _RISE_S), math.exp(-step_s / _FALL_S)
+    _moving(chi2s, unmatched, origins, neighbours, before, decays, scratch, moving)
+    for facet in range(len(moving)):
+        before[facet] = moving[facet]
+    _nearness(axes, inverse_depths, sigmas, heading, moving, share, step_s, nearness, errors)
+    return _median(nearness)
+
+
+@helper
 def _flow(
     axes: Any,
     sources: Any,
@@ -68,6 +85,7 @@ def _flow(
     rates: Any,
     confidence: Any,
 ) -> None:
+    """Degrees a second, NaN where they may be a `pixel` off; and the confidence."""
     for facet in range(len(axes)):
         variance = (covariances[facet, 0] + covariances[facet, 2]) / pixel**2
         x, y, z = matvec3(axes[facet], (sources[facet, 0], sources[facet, 1], sources[facet, 2]))
@@ -77,7 +95,7 @@ def _flow(
         confidence[facet] = 1 / (1 + 16 * variance) if variance < 1 else 0
 
 
-@lean
+@helper
 def _nearness(
     axes: Any,
     inverse_depths: Any,
@@ -88,7 +106,8 @@ def _nearness(
     step_s: float,
     nearness: Any,
     errors: Any,
-) -> float:
+) -> None:
+    """Speed over distance, and its error. The step's travel is `share` of the depths'."""
     weights = usual = 0.0
     for facet in range(len(axes)):
         if inverse_depths[facet] > 0:
@@ -105,7 +124,6 @@ def _nearness(
         remaining = 1 - share * inverse_depth * ahead
         rate = share / (step_s * remaining) if known and remaining > 0.2 else np.nan
         nearness[facet], errors[facet] = inverse_depth * rate, error * rate / remaining
-    return _median(nearness)
 
 
 @helper
@@ -126,7 +144,7 @@ def _median(values: Any) -> float:
     return median if count else 0.0
 
 
-@lean
+@helper
 def _moving(
     chi2s: Any,
     unmatched: Any,
@@ -137,6 +155,7 @@ def _moving(
     own: Any,
     moving: Any,
 ) -> None:
+    """The chances, from each facet's own residual, its neighbours', and its source's `before`."""
     for facet in range(len(own)):
         past = before[origins[facet]] if origins[facet] >= 0 else 0.0
         moving[facet] = past = past if past == past else 0.0

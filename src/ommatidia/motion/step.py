@@ -76,15 +76,14 @@ class StepSolver:
         `expected` is a guess at the eye's 3×3 `before_from_now`, or the gyro's reading of it.
         `jitter_s` is how much earlier or later than the others a camera may be.
         """
-        flow = self._flow(image, expected)
-        (known, unmatched), was_textured = flow.counts(), self._textured
+        (flow, known, unmatched), was_textured = self._flow(image, expected), self._textured
         self._textured = known + unmatched > len(flow.sources) / 10
         if known >= max(_FEWEST_FACETS, unmatched / 2):
             still = FlowField(self._atlas.axes, *flow[:2]).fit_turn(expected)
-            self._flow.drop_entering(flow, still.turn)
+            known = self._flow.drop_entering(flow, still.turn)
             if np.vdot(expected, still.turn) < _JOLT_TRACE:
                 self._flow.expect(still.turn)
-            if flow.counts()[0] >= _FEWEST_FACETS:
+            if known >= _FEWEST_FACETS:
                 past, step = self._parallax, self._explain(flow, still, step_s, jitter_s)
                 if has_gyro:
                     fused = self.gyro.fused(step.fit, expected, image.rig_from_eye, step_s)
