@@ -12,6 +12,7 @@ from ommatidia.geometry import Floats
 from ommatidia.kernels.compiled import lean
 from ommatidia.motion.atlas import atlas_of
 from ommatidia.motion.egomotion import NO_TURN, rotation_of, rotation_vector
+from ommatidia.motion.gloss import Floor
 from ommatidia.motion.ground_plane import fit_ground_plane
 from ommatidia.motion.looming import WayAhead
 from ommatidia.motion.readout import FacetReader
@@ -48,6 +49,7 @@ class MotionEstimator:
     Each is as fine as its facets. Receptors, and facets with wide gaps, are interpolated.
     2. Flow is Lucas-Kanade from coarse to fine, blind to gain and offset, in windows bent by the
     flow's gradient. Each facet gets a covariance, so an edge counts only across itself.
+    Upright edges on the model's ground count little, since they are reflections.
     3. The turn and the heading come from robust Gauss-Newton on the sphere, started from headings
     all around. There is a heading only if travel explains the flow much better than a turn alone.
     4. For slow travel, parallax is summed along each view's path for up to 0.25 s. The sum gives
@@ -122,9 +124,14 @@ class MotionEstimator:
         self._jitter_s = max(abs(skew_s - self._skew_s), _JITTER_DECAY * self._jitter_s)
         interval_s, self._time_s, self._skew_s = time_s - self._time_s, time_s, skew_s
 
+        level_from_eye, floor = level_from_rig @ image.rig_from_eye, None
+        if perception and (chances := perception.ground_chances) is not None:
+            cells = chances.reshape(len(self.eye), -1)
+            shares = cells @ np.full(cells.shape[1], 1 / cells.shape[1], np.float32)
+            floor = Floor(shares, level_from_eye[1])
         step, turn = None, NO_TURN
         if follows and self._clock.is_continuous(time_s):
-            motion, step, turn = self._follow(image, time_s, interval_s, gyro)
+            motion, step, turn = self._follow(image, time_s, interval_s, gyro, floor)
         else:
             self._clock.start(image, time_s)
             self._restart(image)
@@ -133,7 +140,7 @@ class MotionEstimator:
             motion, interval_s = Motion.unknown(len(self.eye)), 0.0
 
         facts: dict[str, Any] = {}
-        level_from_eye, flow = level_from_rig @ image.rig_from_eye, step and step.flow
+        flow = step and step.flow
         seen_level = perception.level_from_eye if perception else level_from_eye
         step_s, decay = (motion.step_s, step.decay) if step else (interval_s, 0.0)
         if motion.step_s != 0:
@@ -142,7 +149,7 @@ class MotionEstimator:
             facts["objects"] = self._tracker(found, seen_level, flow, turn, step_s)
         if step:
             heading, down = step.fit.heading, level_from_eye[1]
-            plane = self._ground_plane(motion, heading, down, perception, height_m is not None)
+            plane = self._ground_plane(motion, heading, down, floor, height_m is not None)
             if plane:
                 turned = image.rig_from_eye
                 facts["ground_plane_per_s"] = turned.dot(plane[0])
@@ -161,7 +168,12 @@ class MotionEstimator:
         self._rig_from_eye, self._gyro_turn = image.rig_from_eye, np.zeros(3)
 
     def _follow(
-        self, image: CompoundImage, time_s: float, interval_s: float, gyro: Floats | None
+        self,
+        image: CompoundImage,
+        time_s: float,
+        interval_s: float,
+        gyro: Floats | None,
+        floor: Floor | None,
     ) -> tuple[Motion, FlowStep | None, Floats]:
         """What flow and gyro give, the step if there is one, and the eye's 3×3 turn."""
         now, before, learnt = image.rig_from_eye, self._rig_from_eye, self._solver.gyro
@@ -172,7 +184,7 @@ class MotionEstimator:
         step, turn = None, NO_TURN
         if step_s > 0 and not is_frozen:
             turn = before.T.dot(rotation_of(self._gyro_turn)).dot(now)
-            step = self._solver(image, turn, step_s, self._jitter_s, gyro is not None)
+            step = self._solver(image, turn, step_s, self._jitter_s, gyro is not None, floor)
             self._rig_from_eye, self._gyro_turn = now, np.zeros(3)
             if step:
                 return self._read(step, before, now, step_s), step, step.fit.turn
@@ -220,23 +232,21 @@ class MotionEstimator:
         motion: Motion,
         heading: Floats,
         down: Floats,
-        perception: Perception | None,
+        floor: Floor | None,
         rolls: bool,
     ) -> tuple[Floats, Floats] | None:
         """That of what the model takes for ground, or else of what lies under the way ahead."""
         if math.isnan(heading[0]):
             return None
-        rays, chances = self.eye.directions, perception.ground_chances if perception else None
+        rays = self.eye.directions
         way = heading * (rolls and abs(heading @ down) < math.sin(_LEVEL_TRAVEL))
         seen = rays, motion.nearness_per_s, motion.nearness_error_per_s
-        if chances is None:
+        if floor is None:
             under = abs(rays @ np.cross(down, heading)) <= 1.5 * (rays @ down)
             return fit_ground_plane(*seen, under, down, way)
-        cells = chances.reshape(len(rays), -1)
-        shares = cells @ np.full(cells.shape[1], 1 / cells.shape[1], np.float32)
         # A plain floor still has flow along the foot of what stands on it.
-        sure = fit_ground_plane(*seen, shares >= SURE, down, way)
-        return sure or fit_ground_plane(*seen, shares >= 1 - SURE, down, way)
+        sure = fit_ground_plane(*seen, floor.shares >= SURE, down, way)
+        return sure or fit_ground_plane(*seen, floor.shares >= 1 - SURE, down, way)
 
     def _movers(self, objects: list[Object], moving: Any, level_from_eye: Floats) -> list[Object]:
         """The patches that move by themselves, and are not among these objects."""

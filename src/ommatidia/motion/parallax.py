@@ -32,7 +32,7 @@ from ommatidia.motion.result import Values
 _U, _V, _XX, _XY, _YY, _SPAN = range(6)
 _NO_HEADING, _OFF_AXIS = np.zeros(3), 1 + math.sin(math.radians(4)) ** 2
 """No facet counts as nearer than 4° to the heading, which has its own error."""
-_SPEED_CHANGE = 0.4
+_SPEED_CHANGE, _HEADING_ERROR = 0.4, math.radians(0.5)
 _SWING = math.radians(30)
 """How far a heading may wander in a second."""
 
@@ -188,7 +188,8 @@ def _measure(
         )
         tx, ty, _ = matvec3(axes[facet], (heading[0], heading[1], heading[2]))
         across = xx * ty * ty - 2 * xy * tx * ty + yy * tx * tx
-        inverse_depth = ((yy * tx - xy * ty) * u + (xx * ty - xy * tx) * v) / across
+        ax, ay = (yy * tx - xy * ty) / across, (xx * ty - xy * tx) / across
+        inverse_depth = ax * u + ay * v
         variance = (xx * yy - xy * xy) / across
         inverse_depths[facet], variances[facet] = inverse_depth, variance
         signed_square = inverse_depth * abs(inverse_depth)
@@ -198,8 +199,10 @@ def _measure(
         # does a young facet share the others' past speeds.
         age = sums[facet, _SPAN] / span_s
         from_turn = half_turn * half_turn / (age * age * (tx * tx + ty * ty))
+        # An edge that runs nearly toward the heading magnifies the heading's own error.
+        aimed = (_HEADING_ERROR * inverse_depth) ** 2 * (ax * ax + ay * ay)
         errors[facet] = math.sqrt(
-            variance + (1 - age) ** 2 * (from_turn + (_SPEED_CHANGE * inverse_depth) ** 2)
+            variance + aimed + (1 - age) ** 2 * (from_turn + (_SPEED_CHANGE * inverse_depth) ** 2)
         )
 
         model_variance = tolerance * tolerance + 0.05**2 * (u * u + v * v)

@@ -9,6 +9,7 @@ from ommatidia.geometry import Floats
 from ommatidia.motion.atlas import Atlas
 from ommatidia.motion.egomotion import NO_TURN, STARTS, EgoMotion, FlowField, rotation_vector
 from ommatidia.motion.flow import Flow, PyramidalFlow
+from ommatidia.motion.gloss import Floor
 from ommatidia.motion.gyro import GyroFilter
 from ommatidia.motion.parallax import AccumulatedParallax, InverseDepths, fit_step
 from ommatidia.sampling.image import CompoundImage
@@ -69,7 +70,13 @@ class StepSolver:
         self._forget()
 
     def __call__(
-        self, image: CompoundImage, expected: Floats, step_s: float, jitter_s: float, has_gyro: bool
+        self,
+        image: CompoundImage,
+        expected: Floats,
+        step_s: float,
+        jitter_s: float,
+        has_gyro: bool,
+        floor: Floor | None,
     ) -> FlowStep | None:
         """The step into this image, or None if the two do not match.
 
@@ -77,6 +84,8 @@ class StepSolver:
         `jitter_s` is how much earlier or later than the others a camera may be.
         """
         (flow, known, unmatched), was_textured = self._flow(image, expected), self._textured
+        if floor:
+            floor.discount_reflections(self._atlas.axes, flow, self._atlas.pixel)
         self._textured = known + unmatched > len(flow.sources) / 10
         if known >= max(_FEWEST_FACETS, unmatched / 2):
             still = FlowField(self._atlas.axes, *flow[:2]).fit_turn(expected)

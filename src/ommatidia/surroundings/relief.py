@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 
 from ommatidia.eye.eye import Eye
 from ommatidia.geometry import Floats
-from ommatidia.kernels.compiled import compiled
+from ommatidia.kernels.compiled import compiled, helper
 from ommatidia.motion.result import Motion
 from ommatidia.perception.ground import SOLID, SURE
 from ommatidia.perception.objects import THRESHOLD
@@ -30,6 +30,8 @@ _LEAST_DIP = math.sin(math.radians(7.5))
 _LIKELY_SIGMAS, _SURE_SIGMAS, _VOTES = 1.1, 2.0, 5
 """One facet alone may be a false match. It and its neighbours each have a vote if they are likely
 to say the same, and two if they are sure."""
+_AROUND = 29
+"""So many facets lie within three spacings of one."""
 _RAISED_FROM, _RAISED_TO = 0.95, 1.25
 """A raised patch spans these shares of its range: a little for its error, and what it hides."""
 _FIRST_SPREAD, _LEAST_SPREAD, _SPREAD_RISE_S, _SPREAD_FALL_S = 3.0, 0.7, 5.0, 0.4
@@ -45,6 +47,7 @@ class Relief:
 
     def __init__(self, eye: Eye) -> None:
         self._sizes, self._neighbours = np.radians(eye.spacings_deg), eye.neighbours(9)
+        self._around = eye.neighbours(_AROUND)
         self._spread = _FIRST_SPREAD
         self._moved_s: dict[int, float] = {}
 
@@ -77,7 +80,14 @@ class Relief:
             self._spread += (spread - self._spread) * min(motion.step_s / lag_s, 1)
 
         verdicts = _judge(
-            rays, nearness, errors, ground, self._spread, self._sizes, self._neighbours
+            rays,
+            nearness,
+            errors,
+            ground,
+            self._spread,
+            self._sizes,
+            self._neighbours,
+            self._around,
         )
         if things is not None and things.size == ground.size:
             _vouch(verdicts, ground, things.reshape(ground.shape), chances.reshape(ground.shape))
@@ -114,7 +124,14 @@ def _spread(rays: Any, nearness: Any, errors: Any, ground: Any) -> float:
 
 @compiled
 def _judge(
-    rays: Any, nearness: Any, errors: Any, ground: Any, spread: float, sizes: Any, neighbours: Any
+    rays: Any,
+    nearness: Any,
+    errors: Any,
+    ground: Any,
+    spread: float,
+    sizes: Any,
+    neighbours: Any,
+    around: Any,
 ) -> Any:
     alone, votes = np.full(len(rays), UNSURE, np.int8), np.full(len(rays), 2, np.int8)
     for facet in range(len(rays)):
@@ -147,7 +164,24 @@ def _judge(
                 is_tall |= (is_higher and goes_on) or (is_lower and alone[other] == verdict)
             # Windows take the flow of a strong level edge, such as a shadow's, all along one row.
             agreed[facet] = verdict * (agreeing + votes[facet] >= _VOTES and is_tall)
+            if agreed[facet] == SUNK and _is_mirrored(facet, alone, rays, sizes[facet], around):
+                agreed[facet] = UNSURE
     return agreed
+
+
+@helper
+def _is_mirrored(facet: int, verdicts: Any, rays: Any, size: float, around: Any) -> bool:
+    """Whether flat ground lies above this sunk facet, or close on both sides, as by a reflection.
+
+    A real drop would have to reach as far as the facet sees, and so hide that ground, or be a
+    narrow trench that points straight at the eye.
+    """
+    left = right = False
+    for other in around[facet]:
+        if verdicts[other] == FLAT and rays[other, 1] < rays[facet, 1] + size / 3:
+            aside = rays[other, 0] * rays[facet, 2] - rays[other, 2] * rays[facet, 0]
+            left, right = left or aside < size / 2, right or aside > -size / 2
+    return left and right
 
 
 @compiled
