@@ -77,6 +77,16 @@ def test_ground_that_climbs_past_the_horizon_is_never_free():
     assert max(reach(SPHERE, np.where(ELEVATION < 30, GROUND, SKY)).values()) < 0
 
 
+@pytest.mark.parametrize(("beside_deg", "ahead_is_free"), [(15, True), (-10, False)])
+def test_a_floor_that_fills_the_view_ahead_is_free_if_it_ends_high_beside(
+    beside_deg, ahead_is_free
+):
+    eye = Eye.rings()
+    azimuth, elevation = bearing_deg(eye.directions)
+    ends = reach(eye, np.where((abs(azimuth) < 10) | (elevation < beside_deg), GROUND, SKY))
+    assert (ends[0] > -1) == ahead_is_free
+
+
 def test_far_ends_keep_their_order_and_are_never_put_farther():
     true = np.array([-10, 4, 12, 30])
     ends = np.array([reach(SPHERE, np.where(e > ELEVATION, GROUND, SKY))[0] for e in true])

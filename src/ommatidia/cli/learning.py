@@ -1,5 +1,6 @@
 """What `train`, `evaluate` and `label` share: their arguments, and showing progress."""
 
+import os
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -57,6 +58,7 @@ def working(threads: int | None) -> Iterator[Progress]:
     from rich import progress
     from rich.console import Console
 
+    os.environ.setdefault("HF_HUB_DISABLE_PROGRESS_BARS", "1")  # They would break into ours.
     if threads:
         torch.set_num_threads(threads)
     console, logged_at = Console(stderr=True), -float("inf")

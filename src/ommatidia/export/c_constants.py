@@ -89,6 +89,7 @@ class Design:
             "LIKELY": ground.LIKELY,
             "SURE": ground.SURE,
             "WALL_DEG": ground.WALL_DEG,
+            "TILTED_COLUMNS": ground.TILTED_COLUMNS,
             "FARTHEST_DEG": ground.FARTHEST_DEG,
             "FAR_DEG": ground.FAR_DEG,
             "HALFWAY_DEG": ground.HALFWAY_DEG,

@@ -20,10 +20,11 @@ FAR_DEG, HALFWAY_DEG = -1.0, 10.0
 """Above `FAR_DEG`, cells no longer tell range. Ends there are drawn back below `FARTHEST_DEG` in
 their order, so a camera that looks down more than it says still finds its most open way. One that
 is `HALFWAY_DEG` higher lies halfway between the two."""
-WALL_DEG = 10.0
+WALL_DEG, TILTED_COLUMNS = 10.0, 15
 """Ground that climbs this far past the horizon, and out of the view, is a wall: none of it is free.
 
-If its end is seen, the camera is more likely tilted, and it is free up to the horizon.
+If its end is seen, there or above the horizon in so many other columns, the camera is more likely
+tilted, and it is free up to the horizon.
 """
 LIKELY, SURE = 0.5, 0.8
 """Free ground ends at a cell whose chance of ground is under `LIKELY`. It crosses one that is under
@@ -193,7 +194,9 @@ def _climb(
 @compiled
 def _sector_ends(bottoms: Any, footings: Any, tops: Any, ends: Any) -> Any:
     """(2, 72) where each sector's view begins, and where its free ground ends."""
-    found = np.full((2, SECTORS), np.nan)
+    found, high = np.full((2, SECTORS), np.nan), 0
+    for end in ends:
+        high += 0 < end < np.inf
     for sector in range(SECTORS):
         lowest, footing, top, stop = np.inf, np.inf, -np.inf, np.inf
         for column in range(sector * SECTOR_DEG, (sector + 1) * SECTOR_DEG):
@@ -202,7 +205,8 @@ def _sector_ends(bottoms: Any, footings: Any, tops: Any, ends: Any) -> Any:
                 top, stop = max(top, tops[column]), min(stop, ends[column])
         if footing < np.inf:
             end = min(stop, top)
-            blocked = (top > WALL_DEG and stop == np.inf) or end < footing or footing > FARTHEST_DEG
+            is_wall = top > WALL_DEG and stop == np.inf and high < TILTED_COLUMNS
+            blocked = is_wall or end < footing or footing > FARTHEST_DEG
             past = max(end - FAR_DEG, 0)
             end = min(end, FAR_DEG) + (FARTHEST_DEG - FAR_DEG) * past / (past + HALFWAY_DEG)
             found[0, sector] = max(lowest, BLOCKED_DEG)

@@ -48,16 +48,16 @@ static void climb(int cell, float chance) {
     }
 }
 
-static float sector_end(int sector) {
+static float sector_end(int sector, int is_tilted) {
     float lowest = FAR_OFF, stop = FAR_OFF, top = -FAR_OFF;
     for (int column = sector * SECTOR_DEG; column < (sector + 1) * SECTOR_DEG; column++) {
         lowest = smaller(lowest, scratch.ground.footings[column]);
-        stop = smaller(stop, smaller(scratch.ground.stops[column], scratch.ground.doubts[column]));
+        stop = smaller(stop, scratch.ground.stops[column]);
         top = larger(top, scratch.ground.tops[column]);
     }
     if (lowest == FAR_OFF) return not_a_number();
     const float end = smaller(stop, top);
-    const int wall = top > WALL_DEG && stop == FAR_OFF;
+    const int wall = top > WALL_DEG && stop == FAR_OFF && !is_tilted;
     const int blocked = wall || end < lowest || lowest > FARTHEST_DEG;
     const float past = end - FAR_DEG;
     if (blocked) return BLOCKED_DEG;
@@ -80,9 +80,15 @@ void facetnet_find_free_ground(const facetnet_result *result, float height_m,
         const float chance = free_chance(result, upward[i]);
         if (is_known(chance)) climb(upward[i], chance);
     }
+    int high = 0;
+    for (int column = 0; column < 360; column++) {
+        float *stop = &scratch.ground.stops[column];
+        *stop = smaller(*stop, scratch.ground.doubts[column]);
+        high += *stop > 0 && *stop < FAR_OFF;
+    }
     for (int sector = 0; sector < FACETNET_SECTORS; sector++) {
         ground->azimuth_deg[sector] = (float)(sector * SECTOR_DEG - 180);
-        ground->elevation_deg[sector] = sector_end(sector);
+        ground->elevation_deg[sector] = sector_end(sector, high >= TILTED_COLUMNS);
         ground->range_m[sector] = range_at(ground->elevation_deg[sector], height_m);
     }
 }
