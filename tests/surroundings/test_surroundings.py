@@ -97,10 +97,10 @@ def test_free_ground_ends_at_what_moves_though_the_model_takes_it_for_floor():
 
 @pytest.mark.parametrize(("traffic_m", "cell"), [(2.0, BLOCKED), (0.7, FREE)])
 def test_traffic_hides_no_drop_that_lies_before_it(traffic_m, cell):
-    open_floor = GroundColumns(*np.outer([-30, -29, -1, *[np.inf] * 4], np.ones(360)))
     grid, patch = OccupancyGrid(0.04), np.array([[0, 0.2, 4, 5, SUNK]])
     for _ in range(4):
-        local_map, _ = grid.observe(open_floor, np.full(360, traffic_m), patch, 0.2, 0.3, 0.1)
+        open_floor = GroundColumns(*np.outer([-30, -29, -1, *[np.inf] * 4], np.ones(360)))
+        local_map = grid.observe(open_floor, np.full(360, traffic_m), patch, 0.2, 0.3, 0.1)
     assert local_map.at(0, 0.9) == cell
 
 
@@ -110,7 +110,8 @@ def test_the_side_of_a_rolled_view_is_no_obstacle():
     columns[:, 218] = -2, -1, 0, -2, -2, -2, -2  # It sees only the far wall.
     no_traffic, no_relief = np.full(360, np.inf), np.empty((0, 5))
     seen = GroundColumns(*columns), no_traffic, no_relief, 0.2, 0.3, 0.1
-    free = OccupancyGrid(0.04).observe(*seen)[1].free_ground(0.2)
+    OccupancyGrid(0.04).observe(*seen)
+    free = seen[0].free_ground(0.2)
     assert free.range_m[29:44] == pytest.approx(0.2 / np.tan(np.radians(3)), rel=0.02)
 
 

@@ -16,10 +16,12 @@ from ommatidia.kernels.compiled import compiled, inlined, lean
 # In spacings: past the diagonal of a square lattice, short of the second ring of a hexagonal one.
 _TOUCHING = 1.45
 _CELL_BITS = 24
+AHEAD_COLUMN = 182
+"""Of the 360 columns, each a degree of azimuth wide. So five whole ones make each sector."""
 
 
 class Columns(NamedTuple):
-    """The cells that each degree of azimuth meets, from -182° on, the lowest first."""
+    """The cells that each degree of azimuth meets, the lowest first."""
 
     starts: NDArray[np.intp]
     """(361,) where each column's entries start."""
@@ -78,7 +80,11 @@ def _count_columns(
 ) -> None:
     """Each cell's span is its first column, its last plus one, its middle and its own reach."""
     for cell in range(len(spans)):
-        stretch, middle, half = 1 / max(flat[cell], 1e-3), azimuths[cell] + 182, sizes[cell] / 2
+        stretch, middle, half = (
+            1 / max(flat[cell], 1e-3),
+            azimuths[cell] + AHEAD_COLUMN,
+            sizes[cell] / 2,
+        )
         wide = min(max((half + slacks[cell]) * stretch, 0.5), 180.0)
         first, stop = math.ceil(middle - wide), math.floor(middle + wide) + 1
         spans[cell, 0], spans[cell, 1] = first, stop

@@ -1,5 +1,6 @@
 """Free ground: how far the ground surely runs unbroken in each direction."""
 
+import math
 from dataclasses import dataclass, field
 from functools import partial
 from typing import Any, NamedTuple, Self
@@ -9,7 +10,7 @@ from numpy.typing import NDArray
 
 from ommatidia.geometry import Floats
 from ommatidia.kernels.compiled import compiled
-from ommatidia.perception.cells import FacetCells
+from ommatidia.perception.cells import AHEAD_COLUMN, FacetCells
 
 SECTOR_DEG = 5
 SECTORS = 360 // SECTOR_DEG
@@ -33,6 +34,7 @@ SEEING_AROUND_DEAD = 6
 SOLID, SOLID_DEG = 0.12, 0.1
 """Cells whose chances fall short of `SOLID` by this much in sum, each times its size, are an
 obstacle at once, whatever was seen there before: one cell of a degree at 0.05, or three at 0.15."""
+_LEVEL, _AZIMUTHS_DEG = np.array([0.0, 1, 0]), np.arange(-180.0, 180, SECTOR_DEG)
 
 
 @dataclass(frozen=True, eq=False)
@@ -61,7 +63,7 @@ class FreeGround:
         both = np.empty((2, SECTORS))
         both[0], both[1] = elevation_deg, lowest_deg
         ranges_m, nearest_m = ground_range(both) * (height_m or np.nan)
-        return cls(np.arange(-180.0, 180, SECTOR_DEG), elevation_deg, ranges_m, nearest_m)
+        return cls(_AZIMUTHS_DEG.copy(), elevation_deg, ranges_m, nearest_m)
 
 
 def sector_of(azimuth_deg: Any) -> NDArray[np.intp]:
@@ -95,7 +97,7 @@ def free_of_things(ground: Any, things: Any, least: float, coverage: Any, region
 
 
 class GroundColumns(NamedTuple):
-    """Elevations in degrees for each degree of azimuth from -182° on; NaN where nothing is seen.
+    """Elevations in degrees for each degree of azimuth, as in `Columns`; NaN where nothing is seen.
 
     Attributes:
         lowest: The bottom of the view.
@@ -121,15 +123,15 @@ class GroundColumns(NamedTuple):
         cells: FacetCells,
         chances: NDArray[np.float32],
         level_from_eye: Floats,
-        lift_deg: Floats | float = 0.0,
+        down: Floats = _LEVEL,
     ) -> Self:
         """Climb each column, given its cells' (M,) chances of ground. An unseen cell's is NaN.
 
-        Each column is then raised by its own of the (360,) small angles `lift_deg`.
+        The frame need be only nearly level: gravity in it is really the (3,) `down`.
         """
         bearings = cells.bearings(level_from_eye)
         shapes = bearings.elevation_deg, cells.sizes_deg, cells.slack_deg, cells.largest_deg
-        return cls(*(_climb(*cells.columns(bearings), *shapes, chances) + lift_deg))
+        return cls(*_climb(*cells.columns(bearings), *shapes, chances, down))
 
     def free_ground(self, height_m: float | None) -> FreeGround:
         """Each sector ends where the lowest of its columns does."""
@@ -147,6 +149,7 @@ def _climb(
     slacks: Any,
     largest: float,
     chances: Any,
+    down: Any,
 ) -> Any:
     found = np.full((7, 360), np.nan)
     for column in range(360):
@@ -185,9 +188,10 @@ def _climb(
             if shortfall >= SOLID_DEG:
                 solid, foot = min(solid, max(run, bottom - 2 * size)), min(foot, run)
         if footing < np.inf:
-            end = min(end, unsure)
+            end, azimuth = min(end, unsure), math.radians(column - AHEAD_COLUMN)
+            lift = -math.degrees(down[0] * math.sin(azimuth) + down[2] * math.cos(azimuth))
             for row, value in enumerate((lowest, footing, reached, end, unlikely, solid, foot)):
-                found[row, column] = value
+                found[row, column] = value + lift
     return found
 
 

@@ -117,10 +117,10 @@ class Perception:
             return None
         return self.ground_columns(chances).free_ground(self.height_m)
 
-    def ground_columns(self, chances: Chances, lift_deg: Floats | float = 0.0) -> GroundColumns:
-        """The free ground of these (N, K, K) chances, degree by degree."""
+    def ground_columns(self, chances: Chances, *down: Floats) -> GroundColumns:
+        """The free ground of these (N, K, K) chances, as `GroundColumns.of` finds it."""
         cells = facet_cells(self.image.eye, chances.shape[1])
-        return GroundColumns.of(cells, chances.ravel(), self.level_from_eye, lift_deg)
+        return GroundColumns.of(cells, chances.ravel(), self.level_from_eye, *down)
 
     @property
     def free_chances(self) -> Chances | None:

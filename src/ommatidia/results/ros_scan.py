@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 from ommatidia.camera.rig import Rig
 from ommatidia.geometry import Floats, bearing_deg
 from ommatidia.kernels.compiled import compiled
-from ommatidia.perception.cells import facet_cells
+from ommatidia.perception.cells import AHEAD_COLUMN, facet_cells
 from ommatidia.perception.ground import SECTOR_DEG, GroundColumns, ground_range, sector_of
 from ommatidia.perception.result import Perception
 from ommatidia.results.record import Record
@@ -20,7 +20,7 @@ BEAM_DEG = 0.5
 BEAMS_DEG = np.arange(-180 + BEAM_DEG / 2, 180, BEAM_DEG)
 """(720,) each beam's angle as ROS counts it: to the left of straight ahead."""
 _BEAMS = len(BEAMS_DEG)
-_COLUMNS = np.round(182 - BEAMS_DEG).astype(np.intp) % 360
+_COLUMNS = np.round(AHEAD_COLUMN - BEAMS_DEG).astype(np.intp) % 360
 _SECTORS = _COLUMNS // SECTOR_DEG
 _BESIDE = (np.arange(0, 360, SECTOR_DEG)[:, None] + np.arange(-1, SECTOR_DEG + 1)) % 360
 """Each sector's columns, and one more on either side."""

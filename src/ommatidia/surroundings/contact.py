@@ -67,11 +67,13 @@ class ContactFilter:
         right, _, ahead = (level_from_rig @ odometry.heading * odometry.speed_m_s).tolist()
         if local_map and (level_m_s := math.hypot(right, ahead)) > 0:
             ways = np.full(len(_EASINGS), math.degrees(math.atan2(right, ahead)))
-            clear_m = local_map.sweep_m(
-                ways, _CORE * width_m, _ANY_RANGE, _EASINGS * (yaw_per_s / level_m_s)
+            bends, most_m = (
+                _EASINGS * (yaw_per_s / level_m_s),
+                min(TRUSTED_HEIGHTS * height_m, LONGEST_CONTACT_S * level_m_s),
             )
+            clear_m = local_map.sweep_m(ways, _CORE * width_m, _ANY_RANGE, bends, most_m)
             range_m = max(clear_m.tolist()) + _CORE * width_m / 2
-            if range_m < min(TRUSTED_HEIGHTS * height_m, LONGEST_CONTACT_S * level_m_s):
+            if range_m < most_m:
                 ranged_s = range_m / level_m_s
 
         turns_away = abs(speed_m_s * yaw_per_s) * motion.contact_s**2 > width_m

@@ -18,8 +18,6 @@ from ommatidia.surroundings.relief import Relief
 from ommatidia.surroundings.result import Surroundings, TiltSource
 from ommatidia.surroundings.tilt import ASSUMED_DEG, STATED_DEG, TiltFilter
 
-_COLUMNS = np.radians(np.arange(360) - 182)
-_COLUMN_LIFTS_DEG = -np.degrees([np.sin(_COLUMNS), 0 * _COLUMNS, np.cos(_COLUMNS)])
 _STALE_LEVEL = math.cos(math.radians(1))
 
 
@@ -68,19 +66,19 @@ class SurroundingsEstimator:
         else:
             seen_level = level_from_rig(self.expected_down(readings.down)[0])
         level, rays = self._move(motion, readings, rig_from_eye)
-        lifts = seen_level @ level[1]
-        objects = tuple(relevelled(each, lifts, height_m) for each in motion.objects)
+        true_down = seen_level @ level[1]
+        objects = tuple(relevelled(each, true_down, height_m) for each in motion.objects)
         speed_m_s = motion.speed_m_s if odometry.is_guessing else odometry.speed_m_s
         traffic_m = self._traffic(motion, objects, rays, speed_m_s)
 
         local_map = free = None
         if perception and perception.ground_chances is not None:
             patches, chances = self._relief(motion, perception, rays, odometry.heights_per_s)
-            columns = perception.ground_columns(chances, lifts @ _COLUMN_LIFTS_DEG)
+            columns = perception.ground_columns(chances, true_down)
             if height_m:
                 step_s = motion.step_s if motion.step_s > 0 else 0.0
                 evidence = columns, traffic_m, patches, height_m, width_m, step_s
-                local_map, columns = self._grid_for(height_m, width_m).observe(*evidence)
+                local_map = self._grid_for(height_m, width_m).observe(*evidence)
             free = columns.free_ground(height_m)
         if motion.step_s > 0:
             body = width_m, height_m or math.nan

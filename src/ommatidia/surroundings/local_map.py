@@ -45,30 +45,50 @@ class LocalMap:
         return np.where(inside, self.cells[row, column], np.int8(UNKNOWN))
 
     def sweep_m(
-        self, azimuth_deg: Floats, width_m: float, trusted_m: Floats, bend_per_m: Any = 0.0
+        self,
+        azimuth_deg: Floats,
+        width_m: float,
+        trusted_m: Floats,
+        bend_per_m: Any = 0.0,
+        most_m: float = math.inf,
     ) -> Floats:
         """How far a disc around the rig can go each way before it meets a cell that is not free.
 
         It passes over unknown cells that are nearer to the rig than each way's `trusted_m`. Each
-        way bends to the right by `bend_per_m` radians a metre.
+        way bends to the right by `bend_per_m` radians a metre. One that stays clear past `most_m`
+        gives inf.
         """
-        angles, cell_m = np.radians(azimuth_deg + self.azimuth_deg), self.cell_m
-        place, radius = self.place_m / cell_m, width_m / 2 / cell_m
-        return cell_m * _sweep(
-            self.cells, place, angles, radius, trusted_m / cell_m, bend_per_m * cell_m + 0 * angles
-        )
+        ways = azimuth_deg + self.azimuth_deg, trusted_m, bend_per_m + 0 * azimuth_deg
+        return _sweep(self.cells, self.cell_m, self.place_m, width_m, most_m, *ways)
 
 
 @compiled
-def _sweep(cells: Any, place: Any, angles: Any, radius: float, trusted: Any, bends: Any) -> Any:
-    lines, reach = math.ceil(radius / STRIDE), np.full(len(angles), np.inf)
+def _sweep(
+    cells: Any,
+    cell_m: float,
+    place_m: Any,
+    width_m: float,
+    most_m: float,
+    ways_deg: Any,
+    trusted_m: Any,
+    bends_per_m: Any,
+) -> Any:
+    radius, reach = width_m / 2 / cell_m, np.full(len(ways_deg), np.inf)
+    lines, steps = (
+        math.ceil(radius / STRIDE),
+        int(min((most_m / cell_m + radius) / STRIDE + 2, SIDE)),
+    )
     asides = np.linspace(-radius, radius, 2 * lines + 1)
     rims = np.sqrt(np.maximum(radius**2 - asides**2, 0))
-    for way, angle in enumerate(angles):
-        bend = bends[way]
-        sine, cosine, x, z = math.sin(angle), math.cos(angle), place[0], place[1]
-        x, z = x - radius * sine, z - radius * cosine
-        for step in range(SIDE):
+    for way, way_deg in enumerate(ways_deg):
+        angle, bend, trusted = (
+            math.radians(way_deg),
+            bends_per_m[way] * cell_m,
+            trusted_m[way] / cell_m,
+        )
+        sine, cosine = math.sin(angle), math.cos(angle)
+        x, z = place_m[0] / cell_m - radius * sine, place_m[1] / cell_m - radius * cosine
+        for step in range(steps):
             gone = step * STRIDE - radius
             for line, aside in enumerate(asides):
                 if gone + rims[line] < STRIDE / 2:  # What touches its front half stops it too.
@@ -77,9 +97,9 @@ def _sweep(cells: Any, place: Any, angles: Any, radius: float, trusted: Any, ben
                 row = z - aside * sine + rims[line] * cosine
                 inside = 0 <= column < SIDE and 0 <= row < SIDE
                 cell = cells[int(row), int(column)] if inside else UNKNOWN
-                is_beyond = gone > 0 and (gone + rims[line]) ** 2 + aside**2 > trusted[way] ** 2
+                is_beyond = gone > 0 and (gone + rims[line]) ** 2 + aside**2 > trusted**2
                 if cell == BLOCKED or (cell == UNKNOWN and is_beyond):
-                    reach[way] = max(gone - STRIDE / 2, 0.0)
+                    reach[way] = max(gone - STRIDE / 2, 0.0) * cell_m
             if reach[way] < np.inf:
                 break
             x, z = x + STRIDE * sine, z + STRIDE * cosine

@@ -8,6 +8,7 @@ import numpy as np
 
 from ommatidia.geometry import Floats
 from ommatidia.motion.result import Motion
+from ommatidia.perception.cells import AHEAD_COLUMN
 from ommatidia.perception.ground import FARTHEST_DEG
 from ommatidia.perception.objects import Object
 
@@ -58,7 +59,7 @@ class Traffic:
             if each.id in self._ages_s and len(low):
                 nearness[each.facets] = errors[each.facets] = np.nan
                 azimuths = np.degrees(np.arctan2(rays[low, 0], rays[low, 2])) - each.azimuth_deg
-                columns = (azimuths + 180) % 360 + each.azimuth_deg + 2
+                columns = (azimuths + 180) % 360 - 180 + each.azimuth_deg + AHEAD_COLUMN
                 first, last = columns.min() - self._spacing_deg, columns.max() + self._spacing_deg
                 near_m = 0 if each.range_is_at_most else np.nan_to_num(each.range_m / _MISMATCH)
                 from_m[np.arange(int(first), int(last) + 1) % 360] = near_m

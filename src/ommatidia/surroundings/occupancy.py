@@ -12,6 +12,7 @@ import numpy as np
 
 from ommatidia.geometry import Floats
 from ommatidia.kernels.compiled import compiled, helper, lean
+from ommatidia.perception.cells import AHEAD_COLUMN
 from ommatidia.perception.ground import BLOCKED_DEG, FARTHEST_DEG, WALL_DEG, GroundColumns
 from ommatidia.surroundings.local_map import BLOCKED, FREE, SIDE, STRIDE, UNKNOWN, LocalMap
 from ommatidia.surroundings.relief import FLAT, SUNK
@@ -48,28 +49,28 @@ class OccupancyGrid:
     """Gathers the evidence of one frame after another, in cells of this many metres."""
 
     def __init__(self, cell_m: float) -> None:
-        self.cell_m, self._place, self._azimuth = cell_m, np.full(2, SIDE / 2), 0.0
+        self.cell_m, self._place, self._azimuth = cell_m, (SIDE / 2, SIDE / 2), 0.0
         self._odds, self._marks = np.zeros((2, SIDE, SIDE), "f4"), np.zeros((SIDE, SIDE), "u1")
-        self._fading, self._lasting = np.zeros(2), np.zeros((SIDE, SIDE), np.int8)
+        self._fading, self._lasting = (0.0, 0.0), np.zeros((SIDE, SIDE), np.int8)
 
     def move(self, turn: float, travel_m: Floats, step_s: float, is_guessed: bool) -> None:
         """Turn right by these radians, and travel this far along level x and z after the turn."""
         self._azimuth += turn
         sine, cosine = math.sin(self._azimuth), math.cos(self._azimuth)
         right, ahead = (each / self.cell_m for each in travel_m.tolist())
-        self._place += right * cosine + ahead * sine, ahead * cosine - right * sine
-        columns, rows = (int(each - SIDE / 2) for each in self._place.tolist())
+        (x, z), (by_time, by_travel), guessed_s = self._place, self._fading, is_guessed * step_s
+        x, z = x + right * cosine + ahead * sine, z + ahead * cosine - right * sine
+        columns, rows = int(x - SIDE / 2), int(z - SIDE / 2)
         if max(abs(columns), abs(rows)) >= _LEEWAY:
-            self._place -= columns, rows
+            x, z = x - columns, z - rows
             _scroll(self._odds, rows, columns)
-        guessed_s = is_guessed * step_s
-        self._fading += (
-            step_s / _MEMORY_S + guessed_s / _GUESSED_MEMORY_S,
-            math.hypot(right, ahead) / _RELIEF_MEMORY_CELLS + guessed_s / _RELIEF_GUESSED_MEMORY_S,
-        )
-        if self._fading.max() > _LEAST_FADING:
-            _fade(*self._odds.reshape(2, -1), *np.exp(-self._fading).astype(np.float32))
-            self._fading[:] = 0
+        by_time += step_s / _MEMORY_S + guessed_s / _GUESSED_MEMORY_S
+        by_travel += math.hypot(right, ahead) / _RELIEF_MEMORY_CELLS
+        by_travel += guessed_s / _RELIEF_GUESSED_MEMORY_S
+        if max(by_time, by_travel) > _LEAST_FADING:
+            _fade(*self._odds.reshape(2, -1), *np.exp([-by_time, -by_travel], dtype=np.float32))
+            by_time = by_travel = 0.0
+        self._place, self._fading = (x, z), (by_time, by_travel)
 
     def observe(
         self,
@@ -79,31 +80,48 @@ class OccupancyGrid:
         height_m: float,
         width_m: float,
         step_s: float,
-    ) -> tuple[LocalMap, GroundColumns]:
+    ) -> LocalMap:
         """Take one frame's columns and relief's patches, a step after the frame before.
 
-        What ends a column beyond its `traffic_m` is on the move, and so leaves no trace.
-
-        Returns:
-            The map, and the columns with their free ground as it ends on that map.
+        What ends a column beyond its `traffic_m` is on the move, and so leaves no trace. The
+        columns' free ground is then moved, in place, to end where it does on the map.
         """
-        height, cells = height_m / self.cell_m, np.empty((SIDE, SIDE), np.int8)
-        (looks, relief), marks, pose = self._odds, self._marks, (self._place, self._azimuth)
-        ranges = _ranges(tuple(columns), height)
-        marks.fill(0)
-        _mark(marks, looks, relief, *pose, ranges, traffic_m / self.cell_m, patches, height)
-        layers = looks.ravel(), relief.ravel(), marks.ravel()
-        _update(*layers, marks.ravel().view(np.uint64), min(step_s / LOOK_S, 1.0), len(patches) > 0)
-        _classify(*layers, cells.ravel(), self._lasting.ravel())
-        ends = columns.footing.copy(), columns.end.copy()
-        _end_on_map(cells, marks, relief, *pose, ranges, height, width_m / 2 / self.cell_m, *ends)
+        layers, pose = (self._odds, self._marks, self._lasting), (self._place, self._azimuth)
+        seen, sizes = (tuple(columns), traffic_m, patches), (self.cell_m, height_m, width_m)
+        cells, place_m = _observe(*layers, *pose, *seen, *sizes, min(step_s / LOOK_S, 1.0))
         azimuth_deg = math.degrees(math.remainder(self._azimuth, math.tau))
-        local_map = LocalMap(cells, self.cell_m, self._place * self.cell_m, azimuth_deg)
-        return local_map, columns._replace(footing=ends[0], end=ends[1])
+        return LocalMap(cells, self.cell_m, place_m, azimuth_deg)
 
     def lasting(self, local_map: LocalMap) -> LocalMap:
         """The latest map, without what only a frame or two have shown. It is not kept."""
         return LocalMap(self._lasting, self.cell_m, local_map.place_m, local_map.azimuth_deg)
+
+
+@compiled
+def _observe(
+    odds: Any,
+    marks: Any,
+    lasting: Any,
+    place: Any,
+    azimuth: float,
+    columns: Any,
+    traffic_m: Any,
+    patches: Any,
+    cell_m: float,
+    height_m: float,
+    width_m: float,
+    weight: float,
+) -> Any:
+    height, cells = height_m / cell_m, np.empty((SIDE, SIDE), np.int8)
+    looks, relief, ranges = odds[0], odds[1], _ranges(columns, height)
+    marks[:] = 0
+    _mark(marks, looks, relief, place, azimuth, ranges, traffic_m, cell_m, patches, height)
+    layers = looks.ravel(), relief.ravel(), marks.ravel()
+    _update(*layers, layers[2].view(np.uint64), weight, len(patches) > 0)
+    _classify(*layers, cells.ravel(), lasting.ravel())
+    radius, footings, ends = width_m / 2 / cell_m, columns[1], columns[3]
+    _end_on_map(cells, marks, relief, place, azimuth, ranges, height, radius, footings, ends)
+    return cells, np.array((place[0] * cell_m, place[1] * cell_m))
 
 
 @compiled
@@ -158,6 +176,13 @@ def _ranges(columns: Any, height: float) -> Any:
 
 
 @helper
+def _way(azimuth: float, column: int) -> Any:
+    """The sine and the cosine of a column's bearing on the map."""
+    angle = azimuth + (column - AHEAD_COLUMN) * _DEGREE
+    return math.sin(angle), math.cos(angle)
+
+
+@helper
 def _cell(place: Any, sine: float, cosine: float, along: float, aside: float = 0.0) -> Any:
     row, column = place[1] + along * cosine - aside * sine, place[0] + along * sine + aside * cosine
     return np.uintp(row), np.uintp(column)
@@ -184,7 +209,8 @@ def _mark(
     place: Any,
     azimuth: float,
     ranges: Any,
-    traffic: Any,
+    traffic_m: Any,
+    cell_m: float,
     patches: Any,
     height: float,
 ) -> None:
@@ -192,13 +218,10 @@ def _mark(
         begin, top, end, unlikely, solid = ranges[column]
         if not begin < _REACH - _DEPTH:
             continue
-        way = (
-            math.sin(azimuth + (column - 182) * _DEGREE),
-            math.cos(azimuth + (column - 182) * _DEGREE),
-        )
+        way = _way(azimuth, column)
         _paint(marks, place, way, _DEGREE, begin, min(end, top), _SEEN_FREE)
         unsure = _SEEN_UNSURE | _SEEN_THIN * _is_thin(ranges, column, unlikely)
-        leaves = _PASSING * (solid >= traffic[column])
+        leaves = _PASSING * (solid * cell_m >= traffic_m[column])
         for face, mark in (
             (unlikely, _SEEN_UNSURE if leaves else unsure),
             (solid, _SEEN_SOLID | leaves),
@@ -218,9 +241,9 @@ def _mark(
                 )
     for index in range(len(patches)):
         angle, width, near, far, verdict = patches[index]
-        column = int(angle / _DEGREE + 182.5) % 360
+        column = int(angle / _DEGREE + AHEAD_COLUMN + 0.5) % 360
         # A false match under the view would never be cleared, and traffic's shadow seems a drop.
-        is_shadow = verdict == SUNK and height * far >= traffic[column]
+        is_shadow = verdict == SUNK and height * far * cell_m >= traffic_m[column]
         if height * far < ranges[column, 0] or is_shadow:
             continue
         way = math.sin(azimuth + angle), math.cos(azimuth + angle)
@@ -290,10 +313,7 @@ def _end_on_map(
         if end == 0 and begin > _GRAZED_RANGE * np.fmin(*beside):
             footings[column] = np.nan
             continue
-        way = (
-            math.sin(azimuth + (column - 182) * _DEGREE),
-            math.cos(azimuth + (column - 182) * _DEGREE),
-        )
+        way = _way(azimuth, column)
         along = min(radius, begin) / 2
         limit = max(min(solid, top), begin)
         while along < min(limit, _REACH):

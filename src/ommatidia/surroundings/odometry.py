@@ -121,7 +121,7 @@ class Odometry:
             self.heading = math.copysign(1, given.wheels_m_s) * level_from_rig[2]
         elif stands:
             speed_m_s = 0.0
-        is_first = has_heading and not self.heading.any()
+        is_first = has_heading and not any(self.heading.tolist())
         if is_first or motion.heading_error_deg < _WORST_HEADING_DEG:
             self.heading = motion.heading @ rotation_of(self.rate * (motion.step_s / 2))
 

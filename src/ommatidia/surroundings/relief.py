@@ -46,8 +46,7 @@ class Relief:
     """Judges the facets of one step after another, and learns how noisy this floor's flow is."""
 
     def __init__(self, eye: Eye) -> None:
-        self._sizes, self._neighbours = np.radians(eye.spacings_deg), eye.neighbours(9)
-        self._around = eye.neighbours(_AROUND)
+        self._lattice = np.radians(eye.spacings_deg), eye.neighbours(9), eye.neighbours(_AROUND)
         self._spread = _FIRST_SPREAD
         self._moved_s: dict[int, float] = {}
 
@@ -70,30 +69,18 @@ class Relief:
         assert ground is not None
         assert chances is not None
         ground = ground.reshape(len(rays), -1)
-        scale = np.float32(1 / heights_per_s if heights_per_s > 0 else np.nan)
-        nearness, errors = scale * motion.nearness_per_s, scale * motion.nearness_error_per_s
-        for found in motion.objects:
-            if found.kind == "person":  # They walk off, and relief is slow to fade.
-                nearness[found.facets] = np.nan
-        if motion.step_s > 0 and (spread := _spread(rays, nearness, errors, ground)) > 0:
-            lag_s = _SPREAD_RISE_S if spread > self._spread else _SPREAD_FALL_S
-            self._spread += (spread - self._spread) * min(motion.step_s / lag_s, 1)
-
-        verdicts = _judge(
-            rays,
-            nearness,
-            errors,
-            ground,
-            self._spread,
-            self._sizes,
-            self._neighbours,
-            self._around,
-        )
+        nearness = motion.nearness_per_s
+        if people := [each.facets for each in motion.objects if each.kind == "person"]:
+            nearness = nearness.copy()
+            nearness[np.concatenate(people)] = np.nan  # They walk off, and relief is slow to fade.
+        scale = 1 / heights_per_s if heights_per_s > 0 else math.nan
+        seen = rays, nearness, motion.nearness_error_per_s, scale, ground
+        self._spread, verdicts, patches = _read(*seen, self._spread, motion.step_s, *self._lattice)
         if things is not None and things.size == ground.size:
             _vouch(verdicts, ground, things.reshape(ground.shape), chances.reshape(ground.shape))
         for facets in self._movers(motion):
             chances[facets] *= 0
-        return _patches(verdicts, rays, nearness, self._sizes), chances
+        return patches, chances
 
     def _movers(self, motion: Motion) -> list[NDArray[np.intp]]:
         """The facets of what has kept moving before a rig that stands, and so has no parallax."""
@@ -108,6 +95,29 @@ class Relief:
         }
         self._moved_s = {name: self._moved_s.get(name, 0) + motion.step_s for name in movers}
         return [facets for name, facets in movers.items() if self._moved_s[name] > _KEPT_MOVING_S]
+
+
+@compiled
+def _read(
+    rays: Any,
+    nearness_per_s: Any,
+    errors_per_s: Any,
+    scale: float,
+    ground: Any,
+    spread: float,
+    step_s: float,
+    sizes: Any,
+    neighbours: Any,
+    around: Any,
+) -> Any:
+    """The spread as it now stands, each facet's verdict, and their patches."""
+    nearness, errors = np.float32(scale) * nearness_per_s, np.float32(scale) * errors_per_s
+    now = _spread(rays, nearness, errors, ground)
+    if step_s > 0 and now > 0:
+        lag_s = _SPREAD_RISE_S if now > spread else _SPREAD_FALL_S
+        spread += (now - spread) * min(step_s / lag_s, 1)
+    verdicts = _judge(rays, nearness, errors, ground, spread, sizes, neighbours, around)
+    return spread, verdicts, _patches(verdicts, rays, nearness, sizes)
 
 
 @compiled
