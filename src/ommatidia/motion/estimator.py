@@ -1,6 +1,7 @@
 """Compound images in, one after another; motion out."""
 
 import math
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -17,7 +18,7 @@ from ommatidia.motion.ground_plane import fit_ground_plane
 from ommatidia.motion.looming import WayAhead
 from ommatidia.motion.readout import FacetReader
 from ommatidia.motion.repeats import StepClock
-from ommatidia.motion.result import Motion, amended
+from ommatidia.motion.result import Motion
 from ommatidia.motion.splitting import VehicleSplitter
 from ommatidia.motion.step import FlowStep, StepSolver
 from ommatidia.motion.tracking import ObjectTracker
@@ -160,7 +161,7 @@ class MotionEstimator:
             facts["contact_s"] = self._ahead(way, step.flow, turn, motion, facts["objects"], ground)
         if speed_m_s is not None and not math.isnan(speed_m_s):
             facts["speed_m_s"] = abs(speed_m_s)
-        self._last = amended(motion, **facts)
+        self._last = replace(motion, **facts)
         return self._last
 
     def _restart(self, image: CompoundImage) -> None:
@@ -195,12 +196,12 @@ class MotionEstimator:
 
         if step_s > 0:
             self._forget()
-            motion = amended(Motion.unknown(len(self.eye)), step_s=step_s)
+            motion = replace(Motion.unknown(len(self.eye)), step_s=step_s)
         else:
             motion = self._last.held(interval_s)
         error = math.degrees(math.sqrt(3 * learnt.variance))
         if gyro is not None and error < _WORST_GYRO_DEG_S:
-            motion = amended(motion, turn_deg_s=np.degrees(rate), turn_error_deg_s=error)
+            motion = replace(motion, turn_deg_s=np.degrees(rate), turn_error_deg_s=error)
         return motion, None, turn
 
     def _read(self, step: FlowStep, before: Floats, now: Floats, step_s: float) -> Motion:
@@ -217,7 +218,7 @@ class MotionEstimator:
             _PARALLAX_SHARE * step_s * usual,
             _SHUTTER_S * math.dist(last.tolist(), self._rate.tolist()),
         )
-        return amended(
+        return replace(
             self._unknown,
             **facets,
             turn_deg_s=self._rate * math.degrees(1),

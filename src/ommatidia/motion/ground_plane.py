@@ -7,8 +7,14 @@ import numpy as np
 from numpy.typing import NDArray
 
 from ommatidia.geometry import Floats
-from ommatidia.kernels.compiled import lean
-from ommatidia.motion.least_squares import TARGET, equations, gauss_newton_step, robust_normal
+from ommatidia.kernels.compiled import helper, lean
+from ommatidia.motion.least_squares import (
+    TARGET,
+    equations,
+    gauss_newton_step,
+    robust_normal,
+    solve,
+)
 from ommatidia.motion.result import Values
 
 _FEWEST_FACETS, _MOST_FACETS = 6, 300
@@ -35,30 +41,33 @@ def fit_ground_plane(
         Its (3,) downward normal times the speed over the eye's height, and the 3×3 covariance of
         that, in the axes of the (N, 3) directions.
     """
-    dips = directions @ down
-    facets = np.flatnonzero(likely & (dips > _LEAST_DIP) & (nearness > 3 * errors))
-    if len(facets) < _FEWEST_FACETS:
+    facets, dips = np.empty(len(likely), np.intp), np.empty(len(likely))
+    count = _candidates(directions, nearness, errors, likely, down, facets, dips)
+    if count < _FEWEST_FACETS:
         return None
-    facets = facets[dips[facets].argsort()[:: -1 - len(facets) // _MOST_FACETS]]
-    # Where a step or a drop makes two levels, the rig is on the nearer.
-    nearest = facets[: max(len(facets) // 4, _FEWEST_FACETS)]
-    plane = down * np.sort(nearness[nearest] / dips[nearest])[len(nearest) // 2]
-    precision, scratch = np.empty((3, 3)), equations(len(facets), 3)
-    inliers = _fit(
-        facets,
-        directions,
-        nearness,
-        errors,
-        down,
-        way - down * (way @ down),
-        plane,
-        precision,
-        *scratch,
+    facets = facets[dips[:count].argsort()[:: -1 - count // _MOST_FACETS]]
+    plane, covariance, scratch = np.empty(3), np.empty((3, 3)), equations(len(facets), 3)
+    seen = facets, directions, nearness, errors
+    return (
+        (plane, covariance) if _fit(*seen, down, way, plane, covariance, dips, *scratch) else None
     )
-    is_level = plane @ down > math.hypot(*plane.tolist()) * math.cos(_MOST_TILT)
-    if inliers < max(len(facets) / 4, _FEWEST_FACETS) or not is_level:
-        return None
-    return plane, np.asarray(np.linalg.inv(precision), float)
+
+
+@lean
+def _candidates(
+    directions: Any, nearness: Any, errors: Any, likely: Any, down: Any, facets: Any, dips: Any
+) -> int:
+    count = 0
+    for facet in range(len(likely)):
+        if likely[facet] and nearness[facet] > 3 * errors[facet]:
+            facets[count], dips[count] = facet, _dot(directions[facet], down)
+            count += dips[count] > _LEAST_DIP
+    return count
+
+
+@helper
+def _dot(first: Any, second: Any) -> float:
+    return first[0] * second[0] + first[1] * second[1] + first[2] * second[2]
 
 
 @lean
@@ -68,22 +77,34 @@ def _fit(
     nearness: Any,
     errors: Any,
     down: Any,
-    way: Any,
+    heading: Any,
     plane: Any,
-    precision: Any,
+    covariance: Any,
+    ratios: Any,
     rows: Any,
     work: Any,
     normal: Any,
-) -> int:
-    """Improve the plane, fill in its precision, and count the facets that fit."""
+) -> bool:
+    """Fill in the plane and its covariance, and say whether it is level and enough facets fit."""
+    # Where a step or a drop makes two levels, the rig is on the nearer.
+    nearest, start = max(len(facets) // 4, _FEWEST_FACETS), 0.0
+    for index in range(nearest):
+        ratios[index] = nearness[facets[index]] / _dot(directions[facets[index]], down)
+    for index in range(nearest):
+        below = 0
+        for other in range(nearest):
+            below += ratios[other] < ratios[index]
+        start = max(start, ratios[index] * (below <= nearest // 2))
+    dip = _dot(heading, down)
+    way = heading[0] - dip * down[0], heading[1] - dip * down[1], heading[2] - dip * down[2]
+    plane[0], plane[1], plane[2] = start * down[0], start * down[1], start * down[2]
     for index, facet in enumerate(facets):
         ray = directions[facet]
-        flat = plane[0] * ray[0] + plane[1] * ray[1] + plane[2] * ray[2]
-        weight = 1 / math.hypot(errors[facet], _ROUGHNESS * flat)
+        weight = 1 / math.hypot(errors[facet], _ROUGHNESS * _dot(plane, ray))
         for k in range(3):
             rows[index, 0, k] = weight * ray[k]
         rows[index, 0, TARGET] = weight * nearness[facet]
-    prior = 1 / (_TILT_PRIOR**2 * (plane[0] ** 2 + plane[1] ** 2 + plane[2] ** 2))
+    prior = 1 / (_TILT_PRIOR * start) ** 2
     for _ in range(7):
         robust_normal(rows, len(facets), plane, 0.5, work, normal)
         for row in range(3):
@@ -92,10 +113,15 @@ def _fit(
                 sideways += prior * (_TILT_PRIOR / _SLOPE_PRIOR) ** 2 * way[row] * way[column]
                 normal[row, column] += sideways
                 normal[row, 3] -= sideways * plane[column]
-                precision[row, column] = normal[row, column]
         gauss_newton_step(normal, plane)
+    for column in range(3):
+        for row in range(3):
+            normal[row, 3] = row == column
+        solve(normal)
+        for row in range(3):
+            covariance[row, column] = normal[row, 3]
     inliers = 0
     for index in range(len(facets)):
-        row = rows[index, 0]
-        inliers += abs(row[0] * plane[0] + row[1] * plane[1] + row[2] * plane[2] - row[TARGET]) < 3
-    return inliers
+        inliers += abs(_dot(rows[index, 0], plane) - rows[index, 0, TARGET]) < 3
+    is_level = _dot(plane, down) > math.sqrt(_dot(plane, plane)) * math.cos(_MOST_TILT)
+    return is_level and inliers >= max(len(facets) / 4, _FEWEST_FACETS)

@@ -1,9 +1,9 @@
 """What moved between one frame and the next."""
 
 import math
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import partial
-from typing import Any, Self, TypeVar
+from typing import Self
 
 import numpy as np
 from numpy.typing import NDArray
@@ -13,14 +13,6 @@ from ommatidia.perception.ground import FreeGround
 from ommatidia.perception.objects import Object
 
 Values = NDArray[np.float32]
-_Frozen = TypeVar("_Frozen", Object, "Motion")
-
-
-def amended(original: _Frozen, **changes: Any) -> _Frozen:
-    """As `dataclasses.replace`, which takes five times as long."""
-    copy = object.__new__(type(original))
-    vars(copy).update(vars(original), **changes)
-    return copy
 
 
 @dataclass(frozen=True, eq=False)
@@ -81,8 +73,8 @@ class Motion:
         def sooner(contact_s: float) -> float:
             return max(contact_s - seconds, 0.0)
 
-        objects = tuple(amended(each, contact_s=sooner(each.contact_s)) for each in self.objects)
-        return amended(self, step_s=0.0, contact_s=sooner(self.contact_s), objects=objects)
+        objects = tuple(replace(each, contact_s=sooner(each.contact_s)) for each in self.objects)
+        return replace(self, step_s=0.0, contact_s=sooner(self.contact_s), objects=objects)
 
     @classmethod
     def unknown(cls, facets: int) -> Self:

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Sequence
+from dataclasses import replace
 from itertools import accumulate
 from typing import Any
 
@@ -13,7 +14,6 @@ from ommatidia.kernels.compiled import helper, lean
 from ommatidia.kernels.linalg import matvec3
 from ommatidia.motion.flow import Flow
 from ommatidia.motion.looming import CONTACT_S, VARIANCE, filter_growth, growth, growth_scratch
-from ommatidia.motion.result import amended
 from ommatidia.perception.objects import Object
 from ommatidia.perception.spec import KINDS
 
@@ -78,7 +78,7 @@ class ObjectTracker:
         kept, self._last_id = _follow(*found, *self._before, *step, *self._eye, self._last_id)
         self._before = tracks[:kept], *members
         return tuple(
-            amended(each, id=int(track[_ID]) or None, contact_s=track[_LOOMING + CONTACT_S])
+            replace(each, id=int(track[_ID]) or None, contact_s=track[_LOOMING + CONTACT_S])
             for each, track in zip(objects, tracks[:count].tolist(), strict=True)
         )
 
