@@ -53,20 +53,20 @@ class ContactFilter:
     ) -> None:
         """Take a step, with the facets' level `rays`. Without a height, the body is a square."""
         yaw_per_s, last_s = (
-            float(level_from_rig[1] @ odometry.rate),
+            float(level_from_rig[1].dot(odometry.rate)),
             self._parallax_s - motion.step_s,
         )
         slab_m = -width_m / 2, width_m / 2
         if height_m > 0:
             slab_m = (1 - HEADROOM) * height_m, (1 - _CLEARANCE) * height_m
         seen = rays, motion.nearness_per_s, motion.nearness_error_per_s
-        path = level_from_rig @ motion.heading, speed_m_s, yaw_per_s
+        path = level_from_rig.dot(motion.heading), speed_m_s, yaw_per_s
         self._parallax_s = _by_parallax(*seen, *path, width_m, *slab_m)
         ranged_s = self._parallax_s if last_s / 2 < self._parallax_s < 2 * last_s else math.nan
 
-        right, _, ahead = (level_from_rig @ odometry.heading * odometry.speed_m_s).tolist()
+        right, _, ahead = (level_from_rig.dot(odometry.heading) * odometry.speed_m_s).tolist()
         if local_map and (level_m_s := math.hypot(right, ahead)) > 0:
-            ways = np.full(len(_EASINGS), math.degrees(math.atan2(right, ahead)))
+            ways = np.array([math.degrees(math.atan2(right, ahead))] * len(_EASINGS))
             bends, most_m = (
                 _EASINGS * (yaw_per_s / level_m_s),
                 min(TRUSTED_HEIGHTS * height_m, LONGEST_CONTACT_S * level_m_s),
@@ -77,7 +77,8 @@ class ContactFilter:
                 ranged_s = range_m / level_m_s
 
         turns_away = abs(speed_m_s * yaw_per_s) * motion.contact_s**2 > width_m
-        self.seconds = ranged_s if turns_away else float(np.fmin(motion.contact_s, ranged_s))
+        is_sooner = not (turns_away or math.isnan(motion.contact_s) or ranged_s < motion.contact_s)
+        self.seconds = motion.contact_s if is_sooner else ranged_s
 
 
 @compiled

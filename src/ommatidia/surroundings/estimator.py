@@ -45,7 +45,7 @@ class SurroundingsEstimator:
         The second seldom changes, so a perception in its level frame need not sort its cells anew.
         """
         down = self._tilt.level_from_rig[1] if given is None else given
-        if down @ self._rough_down < _STALE_LEVEL:
+        if down.dot(self._rough_down) < _STALE_LEVEL:
             self._rough_down = down
         return down, self._rough_down
 
@@ -66,7 +66,7 @@ class SurroundingsEstimator:
         else:
             seen_level = level_from_rig(self.expected_down(readings.down)[0])
         level, rays = self._move(motion, readings, rig_from_eye)
-        true_down = seen_level @ level[1]
+        true_down = seen_level.dot(level[1])
         objects = tuple(relevelled(each, true_down, height_m) for each in motion.objects)
         speed_m_s = motion.speed_m_s if odometry.is_guessing else odometry.speed_m_s
         traffic_m = self._traffic(motion, objects, rays, speed_m_s)
@@ -94,7 +94,7 @@ class SurroundingsEstimator:
         self._has_scale |= height_m is not None or not math.isnan(readings.wheels_m_s)
         scale = 1.0 if self._has_scale else math.nan
         source: TiltSource = "given" if self._is_stated or readings.down is not None else "assumed"
-        x, y, z = (level[1] @ rig_from_camera[:3, :3]).tolist()
+        x, y, z = level[1].dot(rig_from_camera[:3, :3]).tolist()
         around = Surroundings(
             scale * odometry.position_m,
             scale * odometry.position_error_m,
@@ -123,12 +123,12 @@ class SurroundingsEstimator:
         elif has_step:
             self._tilt.update(motion, turn, variance, keeps_height)
         level = self._tilt.level_from_rig
-        rays = self._eye.directions @ (level @ rig_from_eye).T
+        rays = self._eye.directions.dot(level.dot(rig_from_eye).T)
         if has_step:
             odometry.travel(motion, level, rays[:, 1], readings)
             if self._grid:
-                right, _, ahead = (before @ (turn @ level[2])).tolist()
-                step = level[::2] @ odometry.travel_m, motion.step_s, odometry.is_guessing
+                right, _, ahead = before.dot(turn.dot(level[2])).tolist()
+                step = level[::2].dot(odometry.travel_m), motion.step_s, odometry.is_guessing
                 self._grid.move(math.atan2(right, ahead), *step)
         return level, rays
 

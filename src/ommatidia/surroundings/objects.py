@@ -15,6 +15,7 @@ from ommatidia.perception.objects import Object
 _MEMORY_S, _FEWEST_FACETS = 1.5, 3
 _MISMATCH = 1.5
 """A person or a vehicle that parallax puts this many times as far as its foot moves by itself."""
+_NO_TRAFFIC = np.full(360, np.inf)
 
 
 def relevelled(found: Object, down: Floats, height_m: float | None) -> Object:
@@ -45,7 +46,7 @@ class Traffic:
         nearness, errors = motion.nearness_per_s, motion.nearness_error_per_s
         ages_s = ((name, age_s + motion.step_s) for name, age_s in self._ages_s.items())
         self._ages_s = {name: age_s for name, age_s in ages_s if age_s < _MEMORY_S}
-        from_m = np.full(360, np.inf)
+        from_m = _NO_TRAFFIC.copy()
         for each in objects:
             if each.kind == "other" or not each.id or len(each.facets) < _FEWEST_FACETS:
                 continue

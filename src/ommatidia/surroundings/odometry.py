@@ -78,16 +78,16 @@ class Odometry:
         Returns:
             The 3×3 `before_from_now`, and the variance of its pitch and roll in radians squared.
         """
-        step_s, yaw = motion.step_s, float(self.rate @ down)
+        step_s, yaw = motion.step_s, float(self.rate.dot(down))
         noise = math.radians(motion.turn_error_deg_s) ** 2
         rate = np.radians(motion.turn_deg_s)
-        change = float(rate @ down) - yaw
+        change = float(rate.dot(down)) - yaw
         is_measured = math.sqrt(noise) < _WORST_TURN / step_s + _WORST_CHANGE * abs(change)
         self._turn_age_s = 0.0 if is_measured else self._turn_age_s + step_s
         rocking, variance = np.zeros(3), self._rocking
         if noise < math.inf:
             rocking = rate - (yaw + change) * down
-            square, spread = float(rocking @ rocking), self._rocking
+            square, spread = float(rocking.dot(rocking)), self._rocking
             if not self._turn_age_s:
                 spread = max(spread, square / _JOLT_SIGMAS**2 - noise)
             gain = spread / (spread + noise)
@@ -100,7 +100,7 @@ class Odometry:
             )
         self.rate = rocking + yaw * down * (self._turn_age_s < COAST_S)
         turn = rotation_of(self.rate * step_s)
-        self.start_from_rig = self.start_from_rig @ turn
+        self.start_from_rig = self.start_from_rig.dot(turn)
         return turn, variance * step_s**2
 
     def travel(self, motion: Motion, level_from_rig: Floats, dips: Floats, given: Readings) -> None:
@@ -123,7 +123,7 @@ class Odometry:
             speed_m_s = 0.0
         is_first = has_heading and not any(self.heading.tolist())
         if is_first or motion.heading_error_deg < _WORST_HEADING_DEG:
-            self.heading = motion.heading @ rotation_of(self.rate * (motion.step_s / 2))
+            self.heading = motion.heading.dot(rotation_of(self.rate * (motion.step_s / 2)))
 
         # Steps that had a heading before they had a speed take the first that comes.
         step_s, was_unknown = motion.step_s, not self.speed_m_s > 0
@@ -136,7 +136,7 @@ class Odometry:
         self.is_guessing = bool(self._speed_age_s or self._turn_age_s)
         self._usual_m_s = self.speed_m_s if self.speed_m_s > 0 else self._usual_m_s
         self.travel_m = (self.speed_m_s * step_s if self.speed_m_s > 0 else 0) * self.heading
-        self.position_m = self.position_m + self.start_from_rig @ self.travel_m
+        self.position_m = self.position_m + self.start_from_rig.dot(self.travel_m)
         error_m_s = _GUESS_ERROR * self._usual_m_s if self.is_guessing else _SCALE_ERROR * speed_m_s
         self.position_error_m += error_m_s * motion.step_s
 

@@ -46,7 +46,7 @@ class TiltFilter:
 
         A rig that `keeps_height` travels along the ground.
         """
-        step_s, down = motion.step_s, self.level_from_rig[1] @ turn
+        step_s, down = motion.step_s, self.level_from_rig[1].dot(turn)
         level = level_from_rig(down + (self._anchor - down) * min(step_s / _RETURN_S, 1))
         if self._is_fixed(motion):
             self.level_from_rig = level
@@ -57,7 +57,7 @@ class TiltFilter:
         _update(self._state, level, *heading, *plane, variance, step_s, keeps_height)
         x, z, _, _, variance, _ = self._state.tolist()
         if x or z:
-            self._anchor = np.array([x, 1, z]) @ level
+            self._anchor = np.array([x, 1.0, z]).dot(level)
             level = level_from_rig(self._anchor)
             self.is_learnt |= variance < math.radians(LEARNT_DEG) ** 2
         self.level_from_rig = level
