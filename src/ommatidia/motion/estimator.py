@@ -23,13 +23,13 @@ from ommatidia.motion.splitting import VehicleSplitter
 from ommatidia.motion.step import FlowStep, StepSolver
 from ommatidia.motion.tracking import ObjectTracker
 from ommatidia.perception.cells import facet_cells
-from ommatidia.perception.ground import SURE
 from ommatidia.perception.objects import THRESHOLD, Object, find_objects
 from ommatidia.perception.result import Perception
 from ommatidia.sampling.image import CompoundImage
 
 _FEWEST_MOVING = 3
 _NO_PLANE = np.full(3, np.nan)
+_MOSTLY_GROUND, _PARTLY_GROUND = 0.6, 0.2
 _LEVEL_TRAVEL = math.radians(2)
 _WORST_GYRO_DEG_S = 20
 _JITTER_DECAY = 0.9
@@ -246,8 +246,8 @@ class MotionEstimator:
             under = abs(rays @ np.cross(down, heading)) <= 1.5 * (rays @ down)
             return fit_ground_plane(*seen, under, down, way)
         # A plain floor still has flow along the foot of what stands on it.
-        sure = fit_ground_plane(*seen, floor.shares >= SURE, down, way)
-        return sure or fit_ground_plane(*seen, floor.shares >= 1 - SURE, down, way)
+        plane = fit_ground_plane(*seen, floor.shares >= _MOSTLY_GROUND, down, way)
+        return plane or fit_ground_plane(*seen, floor.shares >= _PARTLY_GROUND, down, way)
 
     def _movers(self, objects: list[Object], moving: Any, level_from_eye: Floats) -> list[Object]:
         """The patches that move by themselves, and are not among these objects."""
