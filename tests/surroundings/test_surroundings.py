@@ -4,6 +4,7 @@ from dataclasses import fields, replace
 
 import numpy as np
 import pytest
+from driving import staged
 from hypothesis import given
 from hypothesis import strategies as st
 from motion_truth import Sequence
@@ -113,6 +114,19 @@ def test_the_side_of_a_rolled_view_is_no_obstacle():
     OccupancyGrid(0.04).observe(*seen)
     free = seen[0].free_ground(0.2)
     assert free.range_m[29:44] == pytest.approx(0.2 / np.tan(np.radians(3)), rel=0.02)
+
+
+@pytest.mark.parametrize("seed", [133, 177, 197])
+def test_a_glossy_floors_reflections_are_no_drops(seed):
+    room = staged(None, seed)
+    assert room.floor.gloss
+    for record in Trip(room).ahead(1.2):
+        assert np.nanmin(record.perception.free_ground.range_m) > 1
+
+
+def test_stripes_that_run_along_the_way_roll_nothing():
+    *_, last = Trip(staged(None, 139)).ahead(1.2)
+    assert last.surroundings.tilt_deg == pytest.approx([0, 0], abs=1.5)
 
 
 def test_an_empty_floor_has_no_obstacle_and_no_contact_soon():
