@@ -24,6 +24,7 @@ from ommatidia.learning.teacher.answers import answer_path, find_answer, save_an
 from ommatidia.learning.teacher.frames import save_frames
 from ommatidia.learning.teacher.labelling import label_by_shipped_teacher
 from ommatidia.learning.training import train
+from ommatidia.learning.training.rehearsal import rehearsing
 from ommatidia.media.frames import Damage, Moment
 from ommatidia.media.images import list_images
 from ommatidia.perception.model import Model, Network
@@ -31,10 +32,9 @@ from ommatidia.pipeline.view import levelled
 
 FORMAT_VERSION = 1
 _EVERY_S, _FEWEST_FRAMES, _MOST_FRAMES, _SHOWN = 0.5, 4, 600, 6
-_FOOTAGE_SHARE = 0.35
+_FOOTAGE_SHARE = 0.3
 _SCENES = {"street": 0.1, "room": 0.35, "course": 0.35, "joints": 0.2}
-_THIN_WEIGHTS = {"course": 6.0, "room": 4.0, "joints": 4.0}
-_FIRST_SEED, _STEPS_A_SCENE, _MOST_SCENES = 20_000, 10, 1000
+_FIRST_SEED, _STEPS_A_SCENE, _MOST_SCENES = 20_000, 6, 1000
 _RENDERED_SIDE = 320
 
 
@@ -80,7 +80,7 @@ def adapt(
     recipe = Recipe(
         steps=steps,
         batch_size=14,
-        learning_rate=6e-4,
+        learning_rate=1.2e-4,
         repeats=3,
         start=start,
         large=parent.spec.large,
@@ -201,10 +201,10 @@ def _rendering_rig(lens: StatedLens, frame: Path) -> Rig:
 def _mixed(
     site: Path, rooms: Path, lens: StatedLens | None, recipe: Recipe
 ) -> tuple[Dataset, Recipe]:
-    """Both sets under one lens, so that each batch has both, and the recipe with their weights."""
-    dataset = open_dataset([site, rooms], "train")
+    """The site and the rehearsed rooms under one lens, so that each batch has both, and the
+    recipe with their weights."""
+    dataset = rehearsing(open_dataset([site], "train"), [rooms / "train" / "images"])
     own = sum(item.model_labelled for item in dataset.items)
     weights = {"footage": _FOOTAGE_SHARE / (1 - _FOOTAGE_SHARE) * (len(dataset) - own) / own}
-    thin = {name: weight for name, weight in _THIN_WEIGHTS.items() if name in dataset.sources}
     dataset = replace(dataset, items=[replace(item, lens=lens) for item in dataset.items])
-    return dataset, replace(recipe, weights=weights, thin_weights=thin)
+    return dataset, replace(recipe, weights=weights)

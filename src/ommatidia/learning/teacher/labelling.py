@@ -2,6 +2,7 @@
 
 import csv
 import json
+import math
 import shutil
 from collections.abc import Callable, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
@@ -39,12 +40,14 @@ from ommatidia.learning.truth import of_no_kind
 from ommatidia.learning.weighting import draw_chances
 from ommatidia.media.frames import Damage
 from ommatidia.media.images import list_images
-from ommatidia.perception.spec import Terms
+from ommatidia.perception.spec import GROUND, Terms
 
 _MOST_BOXED = 300, 1000
 """How many photos the detector sees, for the small teacher and for the large one."""
 _WEIGHTS = "teacher.safetensors"
 _GPU_THREADS = 4
+_GROUND_ODDS = 1 / 3
+"""A shipped teacher's chance of 0.75 becomes an even one."""
 
 
 class SmallTeacher:
@@ -137,9 +140,15 @@ def label(
 
 
 def label_by_shipped_teacher(out: Path, terms: Terms, progress: Progress = silently) -> None:
-    """Make a model-labelled set of the photos in `out/train/images`, by a teacher that ships."""
+    """Make a model-labelled set of the photos in `out/train/images`, by a teacher that ships.
+
+    Its coarse patches take thin and low things for ground, so its odds of ground are lowered.
+    """
     _mark(out, Dataset(CLASS_NAMES, []), {"backbone": BACKBONE, "rows": ROWS, "shipped": terms})
-    shutil.copyfile(Path(__file__).parent / "heads" / f"{terms}.safetensors", out / _WEIGHTS)
+    weights = load_file(Path(__file__).parent / "heads" / f"{terms}.safetensors")
+    weights["classify.3.bias"][CLASS_NAMES.index(GROUND)] += math.log(_GROUND_ODDS)
+    with whole_file(out / _WEIGHTS) as partial:
+        save_file(weights, partial)
     _answer_all(out, [], list_images(out / "train" / "images"), progress)
 
 
