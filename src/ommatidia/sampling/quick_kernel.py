@@ -1,7 +1,8 @@
 """The compiled passes of the quick sampler.
 
 A frame's bytes are squared, which is nearly linear light, and averaged in 16 bits over blocks. Each
-footprint then weighs 4×4 blocks, on the level where it is at most three blocks long.
+footprint then weighs 4×4 blocks, on the level where it is at most three blocks long. A block of
+four rows or more is read on every second row, since large frames wait on memory.
 """
 
 from collections.abc import Callable
@@ -337,8 +338,8 @@ def _reduce(
         source.prefetch(at + most(rows, 8) * stride)
         return squares(source + at)
 
-    def two_rows(at: Value) -> Value:
-        return midway(one_row(at), one_row(at + stride))
+    def two_rows(at: Value, apart: int = 1) -> Value:
+        return midway(one_row(at), one_row(at + apart * stride))
 
     rows = constant(1) << level
     for few, read in enumerate((one_row, two_rows)):
@@ -350,12 +351,12 @@ def _reduce(
         for start in loop(0, last + step, step):
             at = least(start, last)
             # Even and odd lanes add up apart, which needs no shuffle.
-            even, odd = (Variable(constant(0, np.uint32, 8).like(rows >> 1)) for _ in range(2))
-            for row in loop(at, at + rows * stride, 2 * stride):
-                means = two_rows(row).view(np.uint32)
+            even, odd = (Variable(constant(0, np.uint32, 8).like(rows >> 2)) for _ in range(2))
+            for row in loop(at, at + rows * stride, 4 * stride):
+                means = two_rows(row, 2).view(np.uint32)
                 even.set(even + (means & 0xFFFF))
                 odd.set(odd + (means >> 16))
-            store(at, ((even >> level) + ((odd >> level) << 16)).view(np.uint16))
+            store(at, ((even >> (level - 1)) + ((odd >> (level - 1)) << 16)).view(np.uint16))
 
 
 def _halve(line: Memory, length: Value, out: Memory) -> None:
