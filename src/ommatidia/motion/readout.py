@@ -9,7 +9,6 @@ from numpy.typing import NDArray
 from ommatidia.geometry import Floats
 from ommatidia.kernels.compiled import helper, lean
 from ommatidia.kernels.linalg import matvec3
-from ommatidia.motion.result import Values
 from ommatidia.motion.step import FlowStep
 
 _EVEN_CHI2, _MOVED_CHI2 = 4.0, 0.4
@@ -33,9 +32,9 @@ class FacetReader:
     def forget(self) -> None:
         self._before[:] = 0
 
-    def __call__(self, step: FlowStep, step_s: float) -> tuple[dict[str, Values], float]:
+    def __call__(self, step: FlowStep, step_s: float) -> tuple[dict[str, Any], float]:
         """The facets' fields of a `Motion`, and the median nearness or 0."""
-        fields: dict[str, Values] = {"flow_deg_s": np.empty((len(self._before), 2), np.float32)}
+        fields: dict[str, Any] = {"flow_deg_s": np.empty((len(self._before), 2), np.float32)}
         for name in ("flow_confidence", "moving", "nearness_per_s", "nearness_error_per_s"):
             fields[name] = np.empty(len(self._before), np.float32)
         depths = step.depths.inverse_depth, step.depths.error, step.depths.chi2
