@@ -33,17 +33,15 @@ DROP_OUT_S = 0.3
 _LEAP_S = 10.0
 # The quickest arrival of this many frames relates a camera's clock to ours.
 _FRAMES_FOR_LAG = 128
-_NETWORK_OPTIONS = {
-    "analyzeduration": "1000000",  # microseconds
-    "rtsp_flags": "prefer_tcp",
-}
+_NETWORK_OPTIONS = {"analyzeduration": "1000000"}  # microseconds
+_RTSP_OPTIONS = _NETWORK_OPTIONS | {"rtsp_flags": "prefer_tcp"}
 
 _log = logging.getLogger(__name__)
 
 
 def connect(text: str, rate_hz: float | None = None) -> InputContainer:
     """Open a URL or a camera, for the caller to close."""
-    network = text, None, _NETWORK_OPTIONS
+    network = text, None, _RTSP_OPTIONS if text.lower().startswith("rtsp") else _NETWORK_OPTIONS
     address, driver, options = network if is_url(text) else camera_address(text, rate_hz=rate_hz)
     try:
         # As plain `options` they would reach the decoder too, and replace the true size.
