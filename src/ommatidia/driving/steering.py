@@ -149,7 +149,8 @@ class Steering:
 
     def _hoped_m(self, local_map: LocalMap, ways_deg: Floats) -> Floats:
         """How far these ways are clear, if all that is unknown is free."""
-        clear_m = local_map.sweep_m(ways_deg, _TIGHT * self.width_m, ways_deg + np.inf)
+        width_m = _TIGHT * self.width_m
+        clear_m = local_map.sweep_m(ways_deg, width_m, ways_deg + np.inf, most_m=self._enough_m)
         return np.minimum(clear_m, self._enough_m)
 
     def _open_side(self, local_map: LocalMap, goal_deg: float) -> float:

@@ -8,6 +8,12 @@ from ommatidia.kernels.traced import Value
 
 
 @helper
+def dot3(first: Any, second: Any) -> Any:
+    """Of two arrays or tuples of three. The first may hold vectors of lanes."""
+    return first[0] * second[0] + first[1] * second[1] + first[2] * second[2]
+
+
+@helper
 def matvec3(matrix: Any, vector: Any) -> Any:
     """A 3×3 array times a tuple of three."""
     x, y, z = vector

@@ -14,9 +14,9 @@ from ommatidia.eye.layouts import spiral
 from ommatidia.geometry import Floats
 from ommatidia.kernels.compiled import compiled, helper, inlined, lean
 from ommatidia.kernels.lanes import least, load, positive, reciprocal, store, total, zeros
-from ommatidia.kernels.linalg import matvec3, times3
+from ommatidia.kernels.linalg import dot3, matvec3, times3
 from ommatidia.kernels.traced import Memory, Value, counting, loop, most, traced, where
-from ommatidia.motion.least_squares import LEAST_SCALE, factor, solve
+from ommatidia.motion.least_squares import LEAST_SCALE, factor, invert, solve
 
 STARTS = spiral(20, 360)
 _ALL_STARTS, _NO_STARTS, _ANY_HEADING = len(STARTS), np.zeros((0, 3)), np.array([0.36, 0.48, 0.8])
@@ -144,7 +144,7 @@ def _fit(
         turn_further(turn, trials[0, _TURN], trials[0, _TURN + 1], trials[0, _TURN + 2])
         for k in range(3):
             trials[0, _TURN + k], way[k] = 0.0, trials[0, _HEADING + k] if travels else np.nan
-    invert(normal, 6 if travels else 3, trials[0, _SCALE], covariance)
+    fill_covariance(normal, 6 if travels else 3, trials[0, _SCALE], covariance)
     return turn, way, covariance, trials[0, _SCALE]
 
 
@@ -217,11 +217,6 @@ def _rows(blocks: Any, block: int, row: int) -> Any:
 
 
 @helper
-def _dot(lanes: Any, vector: Any) -> Any:
-    return lanes[0] * vector[0] + lanes[1] * vector[1] + lanes[2] * vector[2]
-
-
-@helper
 def _mix(first: Any, a: Any, second: Any, b: Any) -> Any:
     return first[0] * a + second[0] * b, first[1] * a + second[1] * b, first[2] * a + second[2] * b
 
@@ -254,8 +249,8 @@ def _accumulate(
         ex, ey = _rows(blocks, block, _EX), _rows(blocks, block, _EY)
         ju, jv = _rows(blocks, block, _JU), _rows(blocks, block, _JV)
         (xx, xy, yy), determinant = _rows(blocks, block, _XX), _row(blocks, block, _PRECISION)
-        u, v = _row(blocks, block, _U) + _dot(ju, turn), _row(blocks, block, _V) + _dot(jv, turn)
-        tx, ty = _dot(ex, heading) + 1e-6, _dot(ey, heading)
+        u, v = _row(blocks, block, _U) + dot3(ju, turn), _row(blocks, block, _V) + dot3(jv, turn)
+        tx, ty = dot3(ex, heading) + 1e-6, dot3(ey, heading)
         ax, ay = yy * tx - xy * ty, xx * ty - xy * tx
         inverse = reciprocal(ax * tx + ay * ty + 1e-20) * positive(determinant)
         across, along = u * ty - v * tx, ax * u + ay * v
@@ -333,12 +328,10 @@ def _descend(
 
 
 @lean
-def invert(normal: Any, count: int, scale: float, covariance: Any) -> None:
+def fill_covariance(normal: Any, count: int, scale: float, covariance: Any) -> None:
     """The covariance of the first `count` unknowns, given the factor, with turns in radians."""
+    invert(normal, covariance)
     for column in range(6):
         for row in range(6):
-            normal[row, 6] = row == column
-        solve(normal)
-        for row in range(6):
             units = (1e-3 if row < 3 else 1) * (1e-3 if column < 3 else 1) * _SHARED_ERRORS
-            covariance[row, column] = normal[row, 6] * units * scale * (max(row, column) < count)
+            covariance[row, column] *= units * scale * (max(row, column) < count)

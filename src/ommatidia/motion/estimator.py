@@ -221,7 +221,7 @@ class MotionEstimator:
         return replace(
             self._unknown,
             **facets,
-            turn_deg_s=self._rate * math.degrees(1),
+            turn_deg_s=np.degrees(self._rate),
             turn_error_deg_s=math.degrees(turn_error) / step_s,
             heading=rotation_of(turn / 2).dot(now.dot(fit.heading)),
             heading_error_deg=math.degrees(math.sqrt(heading_variance)),

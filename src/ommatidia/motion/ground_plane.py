@@ -7,13 +7,14 @@ import numpy as np
 from numpy.typing import NDArray
 
 from ommatidia.geometry import Floats
-from ommatidia.kernels.compiled import helper, lean
+from ommatidia.kernels.compiled import lean
+from ommatidia.kernels.linalg import dot3
 from ommatidia.motion.least_squares import (
     TARGET,
     equations,
     gauss_newton_step,
+    invert,
     robust_normal,
-    solve,
 )
 from ommatidia.motion.result import Values
 
@@ -60,14 +61,9 @@ def _candidates(
     count = 0
     for facet in range(len(likely)):
         if likely[facet] and nearness[facet] > 3 * errors[facet]:
-            facets[count], dips[count] = facet, _dot(directions[facet], down)
+            facets[count], dips[count] = facet, dot3(directions[facet], down)
             count += dips[count] > _LEAST_DIP
     return count
-
-
-@helper
-def _dot(first: Any, second: Any) -> float:
-    return first[0] * second[0] + first[1] * second[1] + first[2] * second[2]
 
 
 @lean
@@ -89,18 +85,18 @@ def _fit(
     # Where a step or a drop makes two levels, the rig is on the nearer.
     nearest, start = max(len(facets) // 4, _FEWEST_FACETS), 0.0
     for index in range(nearest):
-        ratios[index] = nearness[facets[index]] / _dot(directions[facets[index]], down)
+        ratios[index] = nearness[facets[index]] / dot3(directions[facets[index]], down)
     for index in range(nearest):
         below = 0
         for other in range(nearest):
             below += ratios[other] < ratios[index]
         start = max(start, ratios[index] * (below <= nearest // 2))
-    dip = _dot(heading, down)
+    dip = dot3(heading, down)
     way = heading[0] - dip * down[0], heading[1] - dip * down[1], heading[2] - dip * down[2]
     plane[0], plane[1], plane[2] = start * down[0], start * down[1], start * down[2]
     for index, facet in enumerate(facets):
         ray = directions[facet]
-        weight = 1 / math.hypot(errors[facet], _ROUGHNESS * _dot(plane, ray))
+        weight = 1 / math.hypot(errors[facet], _ROUGHNESS * dot3(plane, ray))
         for k in range(3):
             rows[index, 0, k] = weight * ray[k]
         rows[index, 0, TARGET] = weight * nearness[facet]
@@ -114,14 +110,9 @@ def _fit(
                 normal[row, column] += sideways
                 normal[row, 3] -= sideways * plane[column]
         gauss_newton_step(normal, plane)
-    for column in range(3):
-        for row in range(3):
-            normal[row, 3] = row == column
-        solve(normal)
-        for row in range(3):
-            covariance[row, column] = normal[row, 3]
+    invert(normal, covariance)
     inliers = 0
     for index in range(len(facets)):
-        inliers += abs(_dot(rows[index, 0], plane) - rows[index, 0, TARGET]) < 3
-    is_level = _dot(plane, down) > math.sqrt(_dot(plane, plane)) * math.cos(_MOST_TILT)
+        inliers += abs(dot3(rows[index, 0], plane) - rows[index, 0, TARGET]) < 3
+    is_level = dot3(plane, down) > math.sqrt(dot3(plane, plane)) * math.cos(_MOST_TILT)
     return is_level and inliers >= max(len(facets) / 4, _FEWEST_FACETS)

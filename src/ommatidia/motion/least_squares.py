@@ -98,6 +98,18 @@ def solve(normal: Any) -> float:
     return saved
 
 
+@helper
+def invert(normal: Any, inverse: Any) -> None:
+    """Fill in the K×K inverse of the normal equations, given their factor."""
+    last = len(normal)
+    for column in range(last):
+        for row in range(last):
+            normal[row, last] = row == column
+        solve(normal)
+        for row in range(last):
+            inverse[row, column] = normal[row, last]
+
+
 @lean
 def gauss_newton_step(normal: Any, unknowns: Any) -> None:
     """Solve the normal equations, which become their factor, and add the change."""

@@ -8,7 +8,7 @@ import numpy as np
 from ommatidia.eye.eye import Eye
 from ommatidia.geometry import Floats
 from ommatidia.kernels.compiled import helper, lean
-from ommatidia.kernels.linalg import matvec3
+from ommatidia.kernels.linalg import dot3, matvec3
 from ommatidia.motion.egomotion import derotated
 from ommatidia.motion.flow import Flow
 from ommatidia.motion.least_squares import (
@@ -91,11 +91,10 @@ def _loom_ahead(
     """Mark the cone and update its filter. Gives its number of facets, and the contact."""
     count = standing = too_slow = 0
     for facet in range(len(directions)):
-        x, y, z = directions[facet, 0], directions[facet, 1], directions[facet, 2]
-        within[facet] = x * way[0] + y * way[1] + z * way[2] > cosine
+        within[facet] = dot3(directions[facet], way) > cosine
         if within[facet]:
             count, facets[standing], least = count + 1, facet, nearness[facet] - 2 * errors[facet]
-            standing += not 0.9 * least < x * plane[0] + y * plane[1] + z * plane[2]
+            standing += not 0.9 * least < dot3(directions[facet], plane)
     scratch = rows, work, normal, travel
     grown, variance = growth(facets[:standing], way, axes, sources, covariances, turn, scratch)
     # With a heading, each facet's own nearness bounds it better than this fit, which has none.

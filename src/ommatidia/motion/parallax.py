@@ -16,7 +16,7 @@ from ommatidia.motion.egomotion import (
     MOST_FACETS,
     EgoMotion,
     derotated,
-    invert,
+    fill_covariance,
     turn_further,
     with_flow,
 )
@@ -251,7 +251,7 @@ def _fit_step(
                 normal[3 + row, 6] -= prior * unknowns[3 + column]
         gauss_newton_step(normal, unknowns)
         scale = better
-    invert(normal, 6, scale, covariance)
+    fill_covariance(normal, 6, scale, covariance)
     turn_further(turn, 1e-3 * unknowns[0], 1e-3 * unknowns[1], 1e-3 * unknowns[2])
 
     # From the travel to its direction, whose covariance lies across it.

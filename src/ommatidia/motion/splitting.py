@@ -19,7 +19,7 @@ from ommatidia.kernels.compiled import helper, lean
 from ommatidia.kernels.linalg import matvec3
 from ommatidia.motion.flow import Flow
 from ommatidia.motion.parallax import AccumulatedParallax
-from ommatidia.perception.ground import SECTOR_DEG
+from ommatidia.perception.ground import sector_of
 from ommatidia.perception.objects import Object
 from ommatidia.perception.result import Perception
 
@@ -100,7 +100,7 @@ def _described(whole: Object, groups: Sequence[Any], perception: Perception) -> 
         foot_deg, range_m = -math.degrees(math.asin(min(max(rays[:, 1].tolist()), 1))), math.nan
         is_cut = False
         if free:
-            sector = round((azimuth + 180) / SECTOR_DEG) % len(free.range_m)
+            sector = sector_of(azimuth)
             if abs(free.elevation_deg[sector] - foot_deg) < _FOOT_SPACINGS * eye.spacing_deg:
                 range_m = float(free.range_m[sector])
             elif free.range_m[sector] == 0 and whole.range_is_at_most:

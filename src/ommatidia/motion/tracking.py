@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 
 from ommatidia.geometry import Floats
 from ommatidia.kernels.compiled import helper, lean
-from ommatidia.kernels.linalg import matvec3
+from ommatidia.kernels.linalg import dot3, matvec3
 from ommatidia.motion.flow import Flow
 from ommatidia.motion.looming import CONTACT_S, VARIANCE, filter_growth, growth, growth_scratch
 from ommatidia.perception.objects import Object
@@ -214,7 +214,7 @@ def _similarities(
         for other in range(len(tracks)):
             own, track, shared = objects[index], tracks[other], similarity[index, other]
             radius, size = own[_RADIUS], track[_RADIUS]
-            cosine = own[0] * track[0] + own[1] * track[1] + own[2] * track[2]
+            cosine = dot3(own, track)
             if not shared and 1 - cosine > (radius + size) ** 2:  # Too far apart to be like.
                 continue
             overlap = shared / max(own[_COUNT] + track[_COUNT] - shared, 1.0)

@@ -34,7 +34,8 @@ SEEING_AROUND_DEAD = 6
 SOLID, SOLID_DEG = 0.12, 0.1
 """Cells whose chances fall short of `SOLID` by this much in sum, each times its size, are an
 obstacle at once, whatever was seen there before: one cell of a degree at 0.05, or three at 0.15."""
-_LEVEL, _AZIMUTHS_DEG = np.array([0.0, 1, 0]), np.arange(-180.0, 180, SECTOR_DEG)
+LEVEL_DOWN = np.array([0.0, 1, 0])
+_AZIMUTHS_DEG = np.arange(-180.0, 180, SECTOR_DEG)
 
 
 @dataclass(frozen=True, eq=False)
@@ -123,7 +124,7 @@ class GroundColumns(NamedTuple):
         cells: FacetCells,
         chances: NDArray[np.float32],
         level_from_eye: Floats,
-        down: Floats = _LEVEL,
+        down: Floats = LEVEL_DOWN,
     ) -> Self:
         """Climb each column, given its cells' (M,) chances of ground. An unseen cell's is NaN.
 

@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 from ommatidia.errors import check_positive
 from ommatidia.geometry import Floats
 from ommatidia.perception.cells import facet_cells
-from ommatidia.perception.ground import FreeGround, GroundColumns, free_of_things
+from ommatidia.perception.ground import LEVEL_DOWN, FreeGround, GroundColumns, free_of_things
 from ommatidia.perception.objects import Object, find_objects, least_score
 from ommatidia.perception.spec import GROUND, REGION_FACETS, THINGS
 from ommatidia.sampling.image import CompoundImage
@@ -117,10 +117,10 @@ class Perception:
             return None
         return self.ground_columns(chances).free_ground(self.height_m)
 
-    def ground_columns(self, chances: Chances, *down: Floats) -> GroundColumns:
+    def ground_columns(self, chances: Chances, down: Floats = LEVEL_DOWN) -> GroundColumns:
         """The free ground of these (N, K, K) chances, as `GroundColumns.of` finds it."""
         cells = facet_cells(self.image.eye, chances.shape[1])
-        return GroundColumns.of(cells, chances.ravel(), self.level_from_eye, *down)
+        return GroundColumns.of(cells, chances.ravel(), self.level_from_eye, down)
 
     @property
     def free_chances(self) -> Chances | None:

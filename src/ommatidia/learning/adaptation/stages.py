@@ -10,7 +10,7 @@ import numpy as np
 
 from ommatidia.camera.rig import Rig
 from ommatidia.drawing.saving import save_picture
-from ommatidia.errors import InputError
+from ommatidia.errors import InputError, check_positive
 from ommatidia.eye.eye import Eye
 from ommatidia.files import is_our_picture, protect, read_text, whole_file
 from ommatidia.learning.adaptation.hindsight import Hindsight, corrected
@@ -24,6 +24,7 @@ from ommatidia.learning.teacher.answers import answer_path, find_answer, save_an
 from ommatidia.learning.teacher.frames import save_frames
 from ommatidia.learning.teacher.labelling import label_by_shipped_teacher
 from ommatidia.learning.training import train
+from ommatidia.learning.training.loop import check_output
 from ommatidia.learning.training.rehearsal import rehearsing
 from ommatidia.media.frames import Damage, Moment
 from ommatidia.media.images import list_images
@@ -72,9 +73,10 @@ def adapt(
         The path of a picture of the free ground, before and after, in frames not trained on.
     """
     parent, sheet, work = _parent(start), out.with_suffix(".png"), Path(f"{out}.work")
+    check_output(out, start)
     _check_outputs([parent.path, *map(Path, footage)], out, sheet)
-    if not all(size is None or 0 < size < np.inf for size in (height_m, width_m)):
-        raise InputError("the height and the width must be positive numbers of metres")
+    check_positive("height", height_m, "metres")
+    check_positive("width", width_m, "metres")
     if (height_m and not lens) or (width_m and not height_m):
         raise InputError("following the robot's track takes its height and its lens, such as --fov")
     recipe = Recipe(
@@ -160,8 +162,6 @@ def _parent(start: str) -> Network:
 
 
 def _check_outputs(inputs: Sequence[Path], out: Path, sheet: Path) -> None:
-    if out.suffix.lower() != ".onnx" or out.is_dir():
-        raise InputError(f"{out}: a model is written to an .onnx file")
     protect(inputs, out, sheet)
     if sheet.exists() and not is_our_picture(sheet):
         raise InputError(f"{sheet}: the sheet would replace this file; choose another output")

@@ -106,7 +106,7 @@ def train(
     Returns:
         What the file's metadata says of the model.
     """
-    _check_output(out, recipe)
+    check_output(out, recipe.start)
     spec = describe(recipe, eye, dataset)
     lenslet = None if eye.diameter_um is None else np.array([eye.diameter_um, eye.wavelength_nm])
     models = {"start": recipe.start} | (
@@ -209,11 +209,12 @@ class _Learner:
             self._network(batch | {"pixels": batch["pixels"].float()})
 
 
-def _check_output(out: Path, recipe: Recipe) -> None:
+def check_output(out: Path, start: str) -> None:
+    """Refuse a path that a model cannot be written to, or that is the model to `start` from."""
     if out.suffix.lower() != ".onnx" or out.is_dir():
         raise InputError(f"{out}: a model is written to an .onnx file")
-    if recipe.start not in ("", SCRATCH):
-        protect([model_path(recipe.start)], out)
+    if start not in ("", SCRATCH):
+        protect([model_path(start)], out)
 
 
 def _digest(array: np.ndarray) -> str:
